@@ -13,8 +13,9 @@ _DEEPEST = 40
 _UNSPACED = f"{UNSPACED}\uac00-\ud7af"
 _LETTER = rf"[^\W_{_UNSPACED}]"
 _TOKEN = re.compile(
-    # A number ends before a short unit, as in 20th or 5kg.
-    rf"(?:\d{{1,3}}(?:,\d{{3}})+|\d+)(?:\.\d+)?(?=[a-zA-Z]{{0,3}}(?!{_LETTER}))|{_LETTER}+|[{_UNSPACED}]"
+    # A number ends before a short unit, as in 20th or 5kg, and a day before its time.
+    rf"(?:\d{{1,3}}(?:,\d{{3}})+|\d+)(?:\.\d+)?(?=[a-zA-Z]{{0,3}}(?!{_LETTER})|[tT]\d\d:)"
+    rf"|{_LETTER}+|[{_UNSPACED}]"
 )
 
 

@@ -19,7 +19,7 @@ class Detection(NamedTuple):
 
 def detect(session: Session) -> Detection:
     run = RunView(session)
-    findings = [finding for detector in BUILT_IN.values() for finding in detector(run)]
+    findings = [finding for detector in BUILT_IN for finding in detector(run)]
     notes: list[str] = []
     findings += plugin_findings(run, notes.append)
     capped = [replace(found, weight=min(found.weight, MOST_FROM_ONE_RUN)) for found in findings]

@@ -95,6 +95,7 @@ def _is_list_of(kind: type, values: object) -> bool:
 def _texts_at(number: int, run: RunView) -> Iterator[str]:
     """The likeliest first, so that the history is seldom read."""
     step = run.step(number)
+    yield step.text
     yield from (message.content for message in (*step.reply, *step.new_messages.values()))
     for action in step.actions:
         yield from (f"{action.name}({action.text})", action.result.text if action.result else "")

@@ -1,5 +1,6 @@
 """Put the steps that have findings in order."""
 
+from collections import Counter
 from collections.abc import Iterable
 from math import prod
 
@@ -14,19 +15,26 @@ MOST_FROM_ONE_RUN = 0.8
 
 
 def rank(session: Session, findings: Iterable[Finding]) -> list[Suspect]:
-    """One suspect for each step that has a finding, the likeliest first."""
+    """One suspect for each step that has a finding, the likeliest first. Of two equals, the earlier leads."""
     by_step: dict[int, list[Finding]] = {}
-    for finding in sorted(findings, key=lambda found: -found.weight):
+    for finding in sorted(findings, key=lambda found: (found.step, -found.weight)):
         by_step.setdefault(finding.step, []).append(finding)
-    suspects = []
-    for step, found in sorted(by_step.items()):
+    suspects, steps_with = [], Counter[str]()
+    for step, found in by_step.items():
         turn, strongest = session.turn(step), found[0].weight
-        together = 1 - prod(1 - finding.weight for finding in found)
+        # Ten findings of one kind say no more of a step than the strongest does.
+        weights = {finding.kind: finding.weight for finding in reversed(found)}
+        steps_with.update(weights.keys())
+        # An ordinary sign says less each time that the run shows it again.
+        shares = (
+            weight if weight >= STANDS_OUT else weight / steps_with[kind] for kind, weight in weights.items()
+        )
+        together = MOST_FROM_ONE_RUN * (1 - prod(1 - share for share in shares))
         suspects.append(
             Suspect(
                 step=step,
                 agent=speaker_of(turn, turn.reply),
-                score=strongest if strongest > MOST_FROM_ONE_RUN else MOST_FROM_ONE_RUN * together,
+                score=strongest if strongest > MOST_FROM_ONE_RUN else together,
                 stands_out=strongest >= STANDS_OUT,
                 findings=tuple(found),
             )

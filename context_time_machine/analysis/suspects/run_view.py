@@ -14,6 +14,8 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.neutral import Role
 
+_SHORTEST_REQUEST, _REQUEST_OPENING = 40, 150
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class StepView:
@@ -60,6 +62,15 @@ class RunView:
 
     def step(self, number: int) -> StepView:
         return self._by_number[self.session.turn(number).turn_number]
+
+    def restates_request(self, step: StepView) -> bool:
+        """Whether the reply quotes the user's request, as a plan or a brief for other agents does."""
+        return len(self._request) >= _SHORTEST_REQUEST and self._request in step.text
+
+    @cached_property
+    def _request(self) -> str:
+        asked = (said for step in self.steps[:1] for said in step.inputs if said.role is Role.USER)
+        return next((message.content.strip()[:_REQUEST_OPENING] for message in asked), "")
 
 
 def speaker_of(turn: Turn, reply: Sequence[Message]) -> str:

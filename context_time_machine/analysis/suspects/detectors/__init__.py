@@ -5,22 +5,44 @@ from collections.abc import Callable, Iterable
 from context_time_machine.analysis.suspects.detectors import (
     cut_off,
     duplicated_history,
+    errors,
     handoffs,
+    loops,
     lost_context,
     orphans,
+    partial,
+    reasoning,
     repeated_work,
+    values,
+    wording,
+    writes,
 )
 from context_time_machine.analysis.suspects.findings import Finding
 from context_time_machine.analysis.suspects.run_view import RunView
 
 Detector = Callable[[RunView], Iterable[Finding]]
 
-BUILT_IN: dict[str, Detector] = {
-    "cut_off_replies": cut_off.cut_off_replies,
-    "server_truncation": cut_off.server_truncation,
-    "duplicated_history": duplicated_history.duplicated_history,
-    "handoffs": handoffs.handoffs,
-    "lost_context": lost_context.lost_context,
-    "orphans": orphans.orphans,
-    "repeated_work": repeated_work.repeated_work,
-}
+BUILT_IN: tuple[Detector, ...] = (
+    cut_off.cut_off_replies,
+    cut_off.server_truncation,
+    duplicated_history.duplicated_history,
+    handoffs.handoffs,
+    lost_context.lost_context,
+    orphans.orphans,
+    repeated_work.repeated_work,
+    errors.tool_errors,
+    errors.reported_errors,
+    loops.loops,
+    loops.repeated_words,
+    partial.partial_results,
+    reasoning.own_knowledge,
+    reasoning.first_conclusion,
+    reasoning.programs,
+    values.unfounded_arguments,
+    values.unfounded_claims,
+    wording.admissions,
+    wording.bare_claims,
+    wording.corrections,
+    writes.state_changes,
+    writes.proposals,
+)

@@ -1,0 +1,152 @@
+"""What a run tried and how it went: tool calls, and code in a reply that another speaker ran."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from weakref import WeakKeyDictionary
+
+from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.suspects.findings import Evidence
+from context_time_machine.analysis.suspects.quotes import from_call, from_result, opening, sentence_at
+from context_time_machine.analysis.suspects.run_view import RunView, StepView
+from context_time_machine.providers.content import canonical_arguments
+from context_time_machine.providers.neutral import Role
+from context_time_machine.providers.shapes import as_dict, as_list, as_text
+
+_COMMAND_READ, _ENDS = 1000, 20_000
+# An executor may speak a few turns after the code, once a manager has called on it.
+_TURNS_TO_RUN = 3
+_EXIT_CODE = re.compile(r"\A[^\n`]{0,60}?\b(?:exit|return)[ _]?(?:code|status)\W{1,3}(\d+)", re.IGNORECASE)
+# As programs print an error, and not as people speak of one.
+_ERROR_LINE = re.compile(
+    r"^[ #*]{0,4}(?:\w{1,20}: )?(?:Traceback \(most recent|(?:Error|ERROR)(?:[:.] | \d{3}\b)"
+    r"|[\w.]{1,80}(?:Error|Exception): )[^\n]{0,100}",
+    re.MULTILINE,
+)
+_PREPARES = ("cd", "export", "source", "set", "echo", "head", "tail", "tee")
+# The next word says what these run.
+_RUNNERS = re.compile(
+    r"python[\d.]*|node|npm|npx|pnpm|yarn|uv|poetry|cargo|go|make|git|docker|sh|bash|run|-m"
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Attempt:
+    step: StepView
+    # None for code in a reply.
+    action: ToolAction | None
+    failed: bool
+    # What was tried, and what came back.
+    evidence: tuple[Evidence, ...]
+    # Equal for the very same call.
+    call: tuple[str, str]
+    # What a shell was told to run.
+    program: str = ""
+    # The code in the reply, if that is what was run.
+    code: str = ""
+
+    @property
+    def tool(self) -> str | None:
+        return self.action.name if self.action else None
+
+    @property
+    def changes_state(self) -> bool | None:
+        return self.action.effect.changes if self.action else None
+
+
+_KNOWN: WeakKeyDictionary[RunView, list[Attempt]] = WeakKeyDictionary()
+
+
+def attempts_of(run: RunView) -> list[Attempt]:
+    """In order, without the calls whose outcome the record lacks. Made once for a run."""
+    if run not in _KNOWN:
+        _KNOWN[run] = list(_attempts(run))
+    return _KNOWN[run]
+
+
+def _attempts(run: RunView) -> Iterator[Attempt]:
+    followers = {step.previous: step for step in run.steps}
+    for at, step in enumerate(run.steps):
+        for action in step.actions:
+            if action.result and not action.is_thought:
+                yield Attempt(
+                    step=step,
+                    action=action,
+                    failed=action.failed,
+                    evidence=(*from_result(action), from_call(action)) if action.failed else (),
+                    call=call_key(action),
+                    program=program_of(action),
+                )
+        if not step.actions and step.text.strip():
+            later = list(run.steps[at + 1 : at + 1 + _TURNS_TO_RUN])
+            yield from islice(_run_by_another(step, followers.get(step), later), 1)
+
+
+def call_key(action: ToolAction) -> tuple[str, str]:
+    return action.name, canonical_arguments(action.text)
+
+
+def user_words(step: StepView) -> str | None:
+    """What a user last said just before this step. An executor's message is not a user's."""
+    if step.previous and any(not action.is_in_reply for action in step.previous.actions):
+        return None
+    said = (
+        message.content
+        for message in reversed(step.inputs)
+        if message.role is Role.USER and all(part.kind != "tool_result" for part in message.parts)
+    )
+    return next((text for text in said if not (shows_exit_code(text) or _ERROR_LINE.match(text))), None)
+
+
+def shows_exit_code(text: str) -> bool:
+    return bool(_EXIT_CODE.match(text))
+
+
+def error_lines(text: str) -> list[re.Match[str]]:
+    """Of a long text, only those near its two ends."""
+    head = _ERROR_LINE.finditer(text, 0, _ENDS)
+    return [*head, *_ERROR_LINE.finditer(text, max(_ENDS, len(text) - _ENDS))]
+
+
+def _run_by_another(step: StepView, follower: StepView | None, later: list[StepView]) -> Iterator[Attempt]:
+    code = "```".join(step.text.split("```")[1:-1]).partition("\n")[2]
+    answers = [
+        (follower.number, message.utterance.name, message.content)
+        for message in (follower.inputs if follower else ())
+        if follower and message.role is Role.USER
+    ]
+    for other in later if code and not answers else ():
+        if other.speaker != step.speaker and shows_exit_code(other.text):
+            answers.append((other.number, other.speaker, other.text))
+        elif "```" in other.text:
+            break
+    for number, sender, text in answers:
+        exit_code = _EXIT_CODE.match(text)
+        failed = bool(exit_code[1].strip("0") if exit_code else _ERROR_LINE.match(text))
+        # A label, as in "Observation: 42", marks a program's output too.
+        if text.strip() and (failed or exit_code or code or re.match(r"\w{1,20}: ", text)):
+            source = f"the message from {sender}" if sender else "the message that followed"
+            lines = error_lines(text)
+            quote = sentence_at(text, *lines[-1].span()) if lines else opening(text)
+            yield Attempt(
+                step=step,
+                action=None,
+                failed=failed,
+                evidence=(Evidence(number, source, quote),),
+                call=("", code or step.text),
+                code=code if exit_code or failed else "",
+            )
+
+
+def program_of(action: ToolAction) -> str:
+    """A shell is one tool, but `git diff` working does not make up for `pytest` failing."""
+    fields = as_dict(action.arguments)
+    command = fields.get("command") or fields.get("cmd")
+    line = " ".join(map(as_text, as_list(command)[2:] or as_list(command))) or as_text(command)
+    for piece in re.split(r"[;&|\n]", line[:_COMMAND_READ]):
+        words = [word for word in piece.split() if "=" not in word and word != "\\"]
+        if words and words[0] not in _PREPARES:
+            last = next((at for at, word in enumerate(words) if not _RUNNERS.fullmatch(word)), len(words))
+            return " ".join(words[: last + 1])
+    return ""

@@ -1,0 +1,120 @@
+"""Going round in circles: the same call with the same result, or the same words again."""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.suspects.attempts import call_key, program_of, user_words
+from context_time_machine.analysis.suspects.findings import Evidence, Finding
+from context_time_machine.analysis.suspects.quotes import from_call, from_result, opening
+from context_time_machine.analysis.suspects.run_view import RunView
+from context_time_machine.common.wording import step_ranges
+
+_LEAST_REPEATS = 3
+# In an agent's steps: a call that comes back later than this is a fresh look.
+_LONGEST_CYCLE = 6
+_FEWEST_WORDS, _READ = 10, 5000
+_ALIKE = 0.7
+# What differs between two results that say the same: a time, a duration or a random id.
+_NOISE = re.compile(
+    r"\d\d:\d\d:\d\d(?:\.\d+)?|\b\d+\.\d+ ?(?:m?s|seconds)\b|\b(?=[0-9]{0,40}[a-f])[0-9a-f]{6,40}\b"
+)
+_WAITS = re.compile(r"sleep|wait", re.IGNORECASE)
+
+
+@dataclass
+class _Repeats:
+    actions: list[ToolAction]
+    # How many steps its agent had taken at the latest.
+    seen_at: int
+    # The result changed in the end, so the agent was waiting for it.
+    was_polling: bool = False
+
+
+def loops(run: RunView) -> Iterator[Finding]:
+    found: list[_Repeats] = []
+    current: dict[str, dict[tuple[str, str], _Repeats]] = defaultdict(dict)
+    steps_taken: dict[str, int] = defaultdict(int)
+    for step in run.steps:
+        steps_taken[step.agent] += 1
+        calls, now = current[step.agent], steps_taken[step.agent]
+        if user_words(step):
+            calls.clear()
+        for action in step.actions:
+            # Failures and changes that repeat have findings of their own.
+            if not action.result or action.failed or _WAITS.search(program_of(action) or action.name):
+                continue
+            if action.effect.changes:
+                calls.clear()
+                continue
+            repeats = calls.get(key := call_key(action))
+            if repeats and now - repeats.seen_at <= _LONGEST_CYCLE:
+                if _gist(repeats.actions[-1]) == _gist(action):
+                    repeats.actions += [action] if now > repeats.seen_at else []
+                    repeats.seen_at = now
+                    continue
+                repeats.was_polling = True
+            calls[key] = _Repeats([action], now)
+            found.append(calls[key])
+    for repeats in found:
+        if len(repeats.actions) >= _LEAST_REPEATS and not repeats.was_polling:
+            yield _loop(repeats.actions)
+
+
+def _gist(action: ToolAction) -> str:
+    text = action.result.text if action.result else ""
+    return _NOISE.sub("", text[:_READ]) + text[_READ:]
+
+
+def _loop(actions: list[ToolAction]) -> Finding:
+    again = actions[1]
+    return Finding(
+        step=again.step,
+        kind="loop",
+        summary=f"The same call of {again.name} got the same answer {len(actions):,} times, at "
+        f"{step_ranges(action.step for action in actions)}.",
+        evidence=(from_call(again), *from_result(again)),
+        weight=0.6,
+        tool=again.name,
+    )
+
+
+def repeated_words(run: RunView) -> Iterator[Finding]:
+    """A speaker who asks again did not get what they wanted from whoever answered."""
+    said: dict[str, deque[tuple[int, frozenset[str]]]] = defaultdict(lambda: deque(maxlen=_LEAST_REPEATS))
+    times: Counter[tuple[str, frozenset[str]]] = Counter()
+    for at, step in enumerate(run.steps):
+        words = frozenset(re.findall(r"\w+", step.text[:_READ].lower()))
+        if step.actions or len(words) < _FEWEST_WORDS:
+            continue
+        earlier = next((then for then, old in reversed(said[step.speaker]) if _is_alike(old, words)), None)
+        said[step.speaker].append((at, words))
+        if earlier is None or at - earlier > _LONGEST_CYCLE:
+            continue
+        first, between = run.steps[earlier], run.steps[earlier + 1 : at]
+        evidence = (Evidence(step.number, "the reply", opening(step.text)),)
+        if answer := next((other for other in between if other.speaker != step.speaker), None):
+            yield Finding(
+                step=answer.number,
+                kind="asked_again",
+                summary=f"After this reply, {step.speaker} says at step {step.number} much the same as at "
+                f"step {first.number}.",
+                evidence=evidence,
+                weight=0.3,
+            )
+        elif not any(other.actions for other in between):
+            times[step.speaker, words] += 1
+            yield Finding(
+                step=step.number,
+                kind="repeated_reply",
+                summary=f"The reply says much the same as that of step {first.number}.",
+                evidence=evidence,
+                weight=0.5 if times[step.speaker, words] == _LEAST_REPEATS - 1 else 0.2,
+            )
+
+
+def _is_alike(old: frozenset[str], new: frozenset[str]) -> bool:
+    """Two messages from one template, about different things, are not."""
+    return len(old & new) >= _ALIKE * len(old | new) and all(word.isalpha() for word in old ^ new)

@@ -1,0 +1,167 @@
+"""Pick out the exact values in a call or a reply, and tell which of them the agent had never been given."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.actions.origins import origins_of
+from context_time_machine.analysis.actions.values import values_in
+from context_time_machine.analysis.actions.verbs import words_of
+from context_time_machine.analysis.suspects.arithmetic import Arithmetic
+from context_time_machine.analysis.suspects.phrases import LONGEST
+from context_time_machine.analysis.suspects.run_view import RunView, StepView
+
+_MOST_VALUES, _LONGEST_VALUE, _MESSAGES_BACK = 30, 200, 30
+_VALUE = re.compile(
+    r"(?<![\w.,:/@+-])(?<!\d )(?:(?P<link>https?://[^\s<>\"')\]*`]{1,200}(?<![.,;:]))"
+    r"|(?P<email>[\w.+-]{1,64}@[\w-]{1,64}(?:\.[\w-]{1,64}){1,4})"
+    r"|(?P<date>\d{4}-\d\d-\d\d)(?:T[\d:.+Z-]{1,20})?"
+    r"|(?P<number>(?:\d{1,3}(?:,\d{3}){1,4}|\d{2,7})(?:\.\d{1,12})?|\d\.\d{1,12})"
+    # Not a number with a unit, a range or a period.
+    r"|(?P<id>(?!\d{1,6}-?[a-z]{1,10}\b|\d{1,4}-[\dQW])"
+    r"(?=(?:[A-Za-z_-]{0,30}\d){3}|(?=[A-Z]{0,9}\d)[A-Z\d]{6})[A-Za-z\d][\w-]{3,64})"
+    r")(?![\w/-]|[.,:]\d)",
+    re.ASCII,
+)
+_EMPHASIS = re.compile(r"\*\*\"?(?P<name>[^\W\d_][^*\n:\"]{1,40})\"?\*\*(?!:)")
+_NAME = re.compile(r"[A-Z\d][\w.'-]*(?:,? [A-Z\d][\w.'-]*){0,4}")
+_NOT_A_CLAIM = re.compile(r"```[a-z]+\n(?s:.*?)(?:```|\Z)|^ {0,8}\d\d[.)] ", re.MULTILINE)
+_CALLED_AN_ID = re.compile(
+    r"(?:#|\b(?:id|number|code|ref(?:erence)?|order|ticket|booking|confirmation)\b[\W]{1,5}(?:is\W{1,5})?)\Z",
+    re.I,
+)
+_EPOCH = re.compile(r"1[4-9]\d{8}(?:\d{3})?")
+_CURRENCIES = frozenset("$€£¥")
+_MONEY = frozenset({"amount", "price", "total", "cost", "fee", "balance"})
+# The model is meant to choose what goes in arguments with these names.
+_CHOSEN = re.compile(
+    "title|subject|slug|labels?|tags?|branch|idempotency|nonce|password|colou?r|pattern|query|q|regex|glob|format"
+    "|model|version|command|cmd|code|content|text|body|message|description|summary|reason|notes?|comment|string"
+    "|str|expression|limit|offset|timeout|max|ms|seconds|minutes|duration|lines?|range|size|width|height|port"
+    "|page|x|y|coordinate|lat|lon|lng|latitude|longitude|file|filename|path|status|type|encoding|algorithm"
+)
+
+
+@dataclass(frozen=True)
+class ExactValue:
+    text: str
+    # link, email, date, number, id or name.
+    form: str
+    # A model can hardly know it without being told, as with an id or a sum of money.
+    is_specific: bool
+    # Where it is in the reply's text.
+    start: int = field(default=0, compare=False)
+
+
+def passed_by(action: ToolAction) -> list[ExactValue]:
+    """Whole arguments only, so nothing in code or prose. To read, a model may choose all but an id."""
+    found = (_as_argument(path, given) for path, given in values_in(action.arguments))
+    return [
+        value
+        for value in list(dict.fromkeys(filter(None, found)))[:_MOST_VALUES]
+        if not action.is_thought
+        and (
+            value.form in ("id", "email") or action.effect.changes or (value.form == "link" and action.failed)
+        )
+    ]
+
+
+def _as_argument(path: str, given: object) -> ExactValue | None:
+    text, words = str(given).lstrip("#$+-"), words_of(path.rpartition(".")[2])
+    if isinstance(given, bool | None) or not words or not 1 < len(text) <= _LONGEST_VALUE:
+        return None
+    if words[-1] in ("id", "ids") and not {"request", "idempotency", "trace", "correlation"} & set(words):
+        # A plain word, such as "primary", is often a constant of the API.
+        return None if text.isalpha() or " " in text else ExactValue(text, "id", len(text) > 2)
+    if (
+        any(map(_CHOSEN.fullmatch, words[-1:] if words[-1] != "key" else words))
+        or words[-1] == "id"
+        or _EPOCH.fullmatch(text)
+    ):
+        return None
+    if not (match := _VALUE.fullmatch(text)) or not (form := match.lastgroup):
+        return ExactValue(text, "name", False) if _NAME.fullmatch(text) else None
+    if form == "number":
+        return ExactValue(text, form, len(text.partition(".")[0]) > 2 or not _MONEY.isdisjoint(words))
+    return ExactValue(match[form], form, form in ("id", "email"))
+
+
+def stated_in(text: str) -> list[ExactValue]:
+    """Outside code: ids, numbers, dates, addresses, and what the reply puts in bold."""
+    prose = _NOT_A_CLAIM.sub(lambda match: " " * len(match[0]), text[:LONGEST])
+    found: dict[str, ExactValue] = {}
+    for match in (*_VALUE.finditer(prose), *_EMPHASIS.finditer(prose)):
+        form = match.lastgroup or ""
+        said, start, end = match[form], *match.span(form)
+        before = prose[max(0, start - 30) : start]
+        digits = re.sub(r"\D", "", said).strip("0")
+        is_money = form == "number" and not _CURRENCIES.isdisjoint(before[-1:] + prose[end : end + 2])
+        is_code = form in ("id", "number") and len(said) > 3 and bool(_CALLED_AN_ID.search(before))
+        is_specific = form == "email" or is_money or is_code or (form in ("id", "number") and len(digits) > 4)
+        found.setdefault(said, ExactValue(said, form, is_specific, start))
+    return list(found.values())[:_MOST_VALUES]
+
+
+class Grounds:
+    """What a step's agent had been given, or had said itself, before the step's reply."""
+
+    def __init__(self, run: RunView, step: StepView) -> None:
+        self._run, self._step = run, step
+        # The log lacks the system prompt or the tools' definitions, which may hold a value.
+        self.lacks_prompt = False
+
+    def lacks(self, values: Iterable[ExactValue]) -> list[ExactValue]:
+        """The most striking first. Nothing, if the record does not show all that the model was given."""
+        return sorted(filter(self._is_new, values), key=lambda value: not self.is_striking(value))
+
+    def is_striking(self, value: ExactValue) -> bool:
+        return value.is_specific and not (value.form == "number" and self._arithmetic.is_partial)
+
+    def _is_new(self, value: ExactValue) -> bool:
+        for spelling in _spellings(value):
+            search = origins_of(self._run.session).find(spelling, self._step.number, own_words=True)
+            if search.status != "nowhere" and not search.lacks_only_prompt:
+                return False
+            self.lacks_prompt = search.lacks_only_prompt
+        if self._is_within_another(value):
+            return False
+        decimals = len(value.text.partition(".")[2])
+        return value.form != "number" or not self._arithmetic.gives(
+            float(value.text.replace(",", "")), decimals
+        )
+
+    def _is_within_another(self, value: ExactValue) -> bool:
+        """As a card's last digits are, or a phone number with other punctuation."""
+        digits = re.sub(r"\D", "", value.text)[-7:]
+        spaced = re.compile(r"[ ().-]{0,2}".join(digits)) if len(digits) == 7 else None
+        return any(
+            value.text in text or (spaced and spaced.search(text, 0, LONGEST)) for text in self._recent
+        )
+
+    @cached_property
+    def _recent(self) -> list[str]:
+        """The newest first, and then the first message, which often holds the rules."""
+        messages = self._step.turn.context.sent_shared_list
+        recent = [*messages[:1].to_list(), *messages[1:][-_MESSAGES_BACK:].to_list()]
+        return [message.content for message in reversed(recent)]
+
+    @cached_property
+    def _arithmetic(self) -> Arithmetic:
+        arithmetic = Arithmetic(self._recent)
+        arithmetic.is_partial |= len(self._step.turn.context.shared_list) > _MESSAGES_BACK + 1
+        return arithmetic
+
+
+def _spellings(value: ExactValue) -> Iterator[str]:
+    yield value.text
+    if value.form == "id":
+        # As when "order 12345" is written ORD-12345, or AB-12 is written AB12.
+        yield re.sub(r"[\W_]", "", value.text) or value.text
+        yield re.sub(r"(?<=[^\W\d])(?=\d)", " ", value.text)
+        yield from sorted(re.findall(r"\d{3,}", value.text), key=len)[-1:]
+    elif value.form == "date":
+        year, month, day = value.text.split("-")
+        for one, other in ((month, day), (month.lstrip("0"), day.lstrip("0"))):
+            yield from (f"{one}/{other}", f"{other}/{one}", f"{other}.{one}.{year}")

@@ -1,0 +1,133 @@
+"""Follow each failed call: was it retried, put right, owned up to, or covered by a claim of success?"""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+from context_time_machine.analysis.actions.origins import origins_of
+from context_time_machine.analysis.actions.values import values_in
+from context_time_machine.analysis.actions.verbs import words_of
+from context_time_machine.analysis.suspects.attempts import Attempt, attempts_of, user_words
+from context_time_machine.analysis.suspects.findings import Evidence
+from context_time_machine.analysis.suspects.phrases import admits_trouble, claim_of_success
+from context_time_machine.analysis.suspects.quotes import from_reply
+from context_time_machine.analysis.suspects.run_view import RunView, StepView
+
+# This bounds the work for each later call.
+_MOST_OPEN = 100
+
+
+@dataclass(eq=False)
+class Trouble:
+    """A call that failed, with its unchanged retries."""
+
+    failures: list[Attempt]
+    # The first later call that worked, and was of its sort or did its job.
+    success: Attempt | None = None
+    # Some other call with the like effect worked later, and may have made up for it.
+    has_way_round: bool = False
+    is_admitted: bool = False
+    is_followed: bool = False
+    # A reply that claimed success while it stood.
+    false_claim: Evidence | None = None
+
+
+def troubles_of(run: RunView) -> list[Trouble]:
+    by_step: dict[StepView, list[Attempt]] = defaultdict(list)
+    for attempt in attempts_of(run):
+        by_step[attempt.step].append(attempt)
+    watches: dict[str, _Watch] = defaultdict(lambda: _Watch(run))
+    for step in run.steps:
+        watches[step.agent].see(step, by_step[step])
+    return [trouble for watch in watches.values() for trouble in watch.troubles]
+
+
+class _Watch:
+    """Show it each step of one agent, in order."""
+
+    def __init__(self, run: RunView) -> None:
+        self._run = run
+        self.troubles: list[Trouble] = []
+        self._open: deque[Trouble] = deque()
+        # Those since the user last spoke, of which no reply has said anything.
+        self._untold: deque[Trouble] = deque(maxlen=_MOST_OPEN)
+        self._last_request = self._last_change = -1
+
+    def see(self, step: StepView, attempts: list[Attempt]) -> None:
+        for trouble in self._open if step.reply else ():
+            trouble.is_followed = True
+        if self._open and user_words(step):
+            self._last_request = step.number
+            self._untold.clear()
+        if self._untold and step.text:
+            self._read_reply(step, is_answer=not attempts and not step.actions)
+        for attempt in attempts:
+            if attempt.failed:
+                self._fail(attempt)
+            elif self._open:
+                self._succeed(attempt)
+
+    def _fail(self, attempt: Attempt) -> None:
+        """After a change, such as an edit, the same call is a new try."""
+        same = (old for old in self._open if old.failures[0].call == attempt.call)
+        since = range(self._last_change + 1, attempt.step.number)
+        trouble = next((old for old in same if old.failures[-1].step.number in since), None)
+        if trouble is None:
+            trouble = Trouble([])
+            self.troubles.append(trouble)
+            if len(self._open) == _MOST_OPEN:
+                # We stop following the oldest, so we may not say that nothing made up for it.
+                self._open.popleft().has_way_round = True
+            self._open.append(trouble)
+        trouble.failures.append(attempt)
+        trouble.is_followed = False
+        self._untold.append(trouble)
+
+    def _succeed(self, attempt: Attempt) -> None:
+        if attempt.changes_state is not False:
+            self._last_change = attempt.step.number
+        for trouble in [old for old in self._open if old.failures[-1].step is not attempt.step]:
+            failure = trouble.failures[-1]
+            if self._mends(failure, attempt):
+                trouble.success = attempt
+                self._open.remove(trouble)
+            else:
+                trouble.has_way_round |= _may_make_up_for(failure, attempt)
+
+    def _mends(self, failure: Attempt, success: Attempt) -> bool:
+        is_same_sort = (failure.tool, failure.program) == (success.tool, success.program)
+        if failure.program or not failure.changes_state:
+            return is_same_sort
+        old, new = _target(failure), _target(success)
+        if not is_same_sort:
+            shares_word = not set(words_of(failure.tool or "")).isdisjoint(words_of(success.tool or ""))
+            return bool(success.changes_state and old) and old == new and (shares_word or "/" in str(old))
+        if old == new or self._last_request > failure.step.number:
+            return True
+        # Asked to refund two orders, the agent does not mend one refund by making the other.
+        origins = origins_of(self._run.session)
+        return not all(origins.find(target, failure.step.number).origin for target in (old, new))
+
+    def _read_reply(self, step: StepView, *, is_answer: bool) -> None:
+        if admits_trouble(step.text):
+            for trouble in self._untold:
+                trouble.is_admitted = True
+            self._untold.clear()
+        elif is_answer and (claim := claim_of_success(step.text)):
+            standing = [trouble for trouble in self._untold if not (trouble.success or trouble.has_way_round)]
+            if standing:
+                standing[-1].false_claim = from_reply(step, *claim)
+            self._untold.clear()
+
+
+def _may_make_up_for(failure: Attempt, success: Attempt) -> bool:
+    if "test" in (failure.program or failure.tool or "").lower():
+        return not success.changes_state and "test" in "".join(success.call).lower()
+    if failure.changes_state:
+        # A shell has many ways to make one change, while two tools that write do different jobs.
+        return success.changes_state is not False and bool(failure.program or success.program)
+    return failure.changes_state is False or success.changes_state is not False
+
+
+def _target(attempt: Attempt) -> object:
+    """What a call acts on is mostly its first argument."""
+    return next((value for _, value in values_in(attempt.action and attempt.action.arguments)), None)
