@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from itertools import chain
 
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
@@ -47,10 +48,10 @@ def judge_target(
 def _nearest_step(session: Session, model: str) -> Turn:
     """One that called the same model, or else one of the same maker, or else the first."""
     first = session.turns[0] if session.turns else session.turn(1)
-    by_model = {turn.model_id: turn for turn in reversed(session.turns)}
     maker = _maker_of(model)
-    alike = (turn for name, turn in by_model.items() if maker and maker is _maker_of(name))
-    return by_model.get(model) or next(alike, first)
+    same = (turn for turn in session.turns if turn.model_id == model)
+    alike = (turn for turn in session.turns if maker and maker is _maker_of(turn.model_id))
+    return next(chain(same, alike), first)
 
 
 def _server(
