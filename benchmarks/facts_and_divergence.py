@@ -11,6 +11,7 @@ from functools import partial
 import divergence_cases
 from fact_cases import Split, conversation_cases, quoted_cases, statement_cases
 from fact_speed import speed_rows
+from measuring import print_table
 from public_runs import session_of
 
 import context_time_machine as tm
@@ -68,11 +69,7 @@ def main() -> None:
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
     for name in options.parts or parts:
-        rows = list(parts[name]())
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        print(f"\n{name.title()}")
-        for label, *cells in rows:
-            print(label.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ", flush=True)
+        print_table(name.title(), list(parts[name]()))
 
 
 if __name__ == "__main__":

@@ -54,3 +54,10 @@ def report(figures: Iterable[Figure], *, with_targets: bool = True) -> int:
         print(f"  {figure.name:<48} {figure.value}  {target}".rstrip(), flush=True)
         missed += with_targets and figure.met is False
     return missed
+
+
+def print_table(title: str, rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print(f"\n{title}")
+    for label, *cells in rows:
+        print(label.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ", flush=True)

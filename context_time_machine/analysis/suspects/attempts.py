@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from weakref import WeakKeyDictionary
 
 from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.actions.values import values_in
 from context_time_machine.analysis.suspects.findings import Evidence
 from context_time_machine.analysis.suspects.quotes import from_call, from_result, opening, sentence_at
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
@@ -85,6 +86,13 @@ def _attempts(run: RunView) -> Iterator[Attempt]:
 
 def call_key(action: ToolAction) -> tuple[str, str]:
     return action.name, canonical_arguments(action.text)
+
+
+def target_of(action: ToolAction | None) -> object:
+    """What a call acts on: the file that it names, or else its first argument that is not prose."""
+    values = list(values_in(action.arguments)) if action else []
+    files = (value for path, value in values if path.lower().endswith(("path", "file", "filename")))
+    return next(chain(files, (value for _, value in values if " " not in str(value))), None)
 
 
 def user_words(step: StepView) -> str | None:

@@ -47,7 +47,8 @@ STAND_IN_DATA = _any_of(
     r"simulate (?:the|a|some) (?:\w{1,20} )?(?:data|dataset|results?)",
 )
 GIVING_UP = _any_of(
-    r"(?<!if )(?:i|we)(?:(?: am|'m| are|'re| was| were) (?:unable|not able) to| cannot| can't| could not| couldn't)"
+    r"(?<!if )(?:i|we)(?:(?: am|'m| are|'re| was| were) (?:unable|not able) to"
+    r"| cannot| can't| could not| couldn't)"
     r" (?:access|complete|continue|finish|solve|open|locate|retrieve|determine)",
     r"(?:i|we)(?: give| am giving|'m giving) up",
 )

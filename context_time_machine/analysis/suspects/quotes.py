@@ -34,7 +34,7 @@ def from_call(action: ToolAction, value: str = "") -> Evidence:
     at = action.text.find(value)
     start = at - _LEAD if at + len(value) > _LONGEST else 0
     quote = opening(action.text[max(0, start) :]) or action.name
-    return Evidence(action.step, f"the call of {action.name}", quote)
+    return Evidence(action.step, f"the call to {action.name}", quote)
 
 
 def from_result(action: ToolAction) -> list[Evidence]:

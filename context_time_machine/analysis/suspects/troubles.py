@@ -1,12 +1,12 @@
 """Follow each failed call: was it retried, put right, owned up to, or covered by a claim of success?"""
 
+import re
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from context_time_machine.analysis.actions.origins import origins_of
-from context_time_machine.analysis.actions.values import values_in
 from context_time_machine.analysis.actions.verbs import words_of
-from context_time_machine.analysis.suspects.attempts import Attempt, attempts_of, user_words
+from context_time_machine.analysis.suspects.attempts import Attempt, attempts_of, target_of, user_words
 from context_time_machine.analysis.suspects.findings import Evidence
 from context_time_machine.analysis.suspects.phrases import admits_trouble, claim_of_success
 from context_time_machine.analysis.suspects.quotes import from_reply
@@ -97,10 +97,11 @@ class _Watch:
         is_same_sort = (failure.tool, failure.program) == (success.tool, success.program)
         if failure.program or not failure.changes_state:
             return is_same_sort
-        old, new = _target(failure), _target(success)
+        old, new = target_of(failure.action), target_of(success.action)
         if not is_same_sort:
             shares_word = not set(words_of(failure.tool or "")).isdisjoint(words_of(success.tool or ""))
-            return bool(success.changes_state and old) and old == new and (shares_word or "/" in str(old))
+            is_file = bool(re.fullmatch(r"[^@]*[/.][^@]*", str(old)[:200]))
+            return bool(success.changes_state and old) and old == new and (shares_word or is_file)
         if old == new or self._last_request > failure.step.number:
             return True
         # Asked to refund two orders, the agent does not mend one refund by making the other.
@@ -126,8 +127,3 @@ def _may_make_up_for(failure: Attempt, success: Attempt) -> bool:
         # A shell has many ways to make one change, while two tools that write do different jobs.
         return success.changes_state is not False and bool(failure.program or success.program)
     return failure.changes_state is False or success.changes_state is not False
-
-
-def _target(attempt: Attempt) -> object:
-    """What a call acts on is mostly its first argument."""
-    return next((value for _, value in values_in(attempt.action and attempt.action.arguments)), None)

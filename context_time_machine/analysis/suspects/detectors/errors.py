@@ -14,7 +14,7 @@ from context_time_machine.common.wording import step_ranges
 def tool_errors(run: RunView) -> Iterator[Finding]:
     for trouble in troubles_of(run):
         first = trouble.failures[0]
-        subject = f"call of {first.tool}" if first.tool else "code that was run" if first.code else "attempt"
+        subject = f"call to {first.tool}" if first.tool else "code that was run" if first.code else "attempt"
         kind, sequel, weight = _what_followed(trouble)
         yield Finding(
             step=first.step.number,
@@ -46,7 +46,7 @@ def _what_followed(trouble: Trouble) -> tuple[str, str, float]:
     if success := trouble.success:
         later = f"a later `{first.program}`" if first.program else "a later one"
         if success.tool != first.tool:
-            later = f"a call of {success.tool}"
+            later = f"a call to {success.tool}"
         elif success.call == first.call:
             later = "the same one"
         weight = 0.4 if len(retries) > 1 else 0.2

@@ -73,7 +73,7 @@ def _loop(actions: list[ToolAction]) -> Finding:
     return Finding(
         step=again.step,
         kind="loop",
-        summary=f"The same call of {again.name} got the same answer {len(actions):,} times, at "
+        summary=f"The same call to {again.name} got the same answer {len(actions):,} times, at "
         f"{step_ranges(action.step for action in actions)}.",
         evidence=(from_call(again), *from_result(again)),
         weight=0.6,

@@ -19,7 +19,7 @@ def unfounded_arguments(run: RunView) -> Iterator[Finding]:
                 yield Finding(
                     step=step.number,
                     kind="unfounded_argument",
-                    summary=f"The call of {action.name} passes {_listed(new, grounds)}.",
+                    summary=f"The call to {action.name} passes {_listed(new, grounds)}.",
                     evidence=(from_call(action, new[0].text),),
                     weight=0.6 if grounds.is_striking(new[0]) else 0.3,
                     tool=action.name,

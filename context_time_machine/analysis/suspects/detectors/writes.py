@@ -4,33 +4,41 @@ import re
 from collections.abc import Iterator
 
 from context_time_machine.analysis.actions.calls import ToolAction
-from context_time_machine.analysis.suspects.attempts import call_key, program_of, user_words
+from context_time_machine.analysis.actions.verbs import words_of
+from context_time_machine.analysis.suspects.attempts import call_key, program_of, target_of, user_words
 from context_time_machine.analysis.suspects.findings import Finding
 from context_time_machine.analysis.suspects.phrases import LONGEST
 from context_time_machine.analysis.suspects.quotes import from_call, from_reply, from_result
 from context_time_machine.analysis.suspects.run_view import RunView
 
+# Doing one of these twice goes two steps further.
+_STEPWISE = frozenset({"click", "press", "type", "move", "turn", "toggle", "next", "increase", "decrease"})
 _QUESTION = re.compile(r".(?=[?\uff1f](?![\w`]))|\bconfirm\b", re.IGNORECASE)
 
 
 def state_changes(run: RunView) -> Iterator[Finding]:
-    # By call: the last time that it was made, and how many changes and requests had come by then.
-    made: dict[tuple[str, str], tuple[ToolAction, int]] = {}
-    events = 0
+    made: dict[tuple[str, str], ToolAction] = {}
+    # Since the last request or shell command, either of which may call for a change to be made again.
+    latest_by_tool: dict[str, ToolAction] = {}
+    latest_by_target: dict[object, ToolAction] = {}
     for step in run.steps:
-        events += bool(made and user_words(step))
+        if latest_by_tool and user_words(step):
+            latest_by_tool.clear()
         for action in step.actions:
+            if action.effect.changes is not False and program_of(action):
+                latest_by_tool.clear()
             if not action.effect.changes or action.failed:
                 continue
-            earlier, events_then = made.get(key := call_key(action), (None, 0))
+            earlier, target = made.get(key := call_key(action)), target_of(action)
             if earlier and earlier.result and action.result:
-                # After another change or a new request, or in a shell, doing it again is often meant.
-                is_odd = events == events_then and not program_of(action)
+                still_stands = earlier is latest_by_tool.get(action.name) is latest_by_target.get(target)
+                is_odd = (
+                    still_stands and bool(action.arguments) and _STEPWISE.isdisjoint(words_of(action.name))
+                )
                 yield _repeated(action, earlier, 0.6 if is_odd else 0.3)
             else:
                 yield _change(action)
-            events += 1
-            made[key] = action, events
+            made[key] = latest_by_tool[action.name] = latest_by_target[target] = action
 
 
 def proposals(run: RunView) -> Iterator[Finding]:
@@ -44,7 +52,7 @@ def proposals(run: RunView) -> Iterator[Finding]:
             yield Finding(
                 step=asked.number,
                 kind="proposal",
-                summary=f"The reply asks the user, whose answer is followed by the call of {change.name} at "
+                summary=f"The reply asks the user, whose answer is followed by the call to {change.name} at "
                 f"step {step.number}.",
                 evidence=(from_reply(asked, *question.span()), from_call(change)),
                 weight=0.1,
@@ -58,7 +66,7 @@ def _change(action: ToolAction) -> Finding:
     return Finding(
         step=action.step,
         kind="state_change",
-        summary=f"The call of {action.name} {verb} state: {effect.reason}.",
+        summary=f"The call to {action.name} {verb} state: {effect.reason}.",
         evidence=(from_call(action),),
         weight=0.2,
         tool=action.name,
@@ -69,7 +77,7 @@ def _repeated(action: ToolAction, earlier: ToolAction, weight: float) -> Finding
     return Finding(
         step=action.step,
         kind="repeated_change",
-        summary=f"The call of {action.name}, which seems to change state, repeats one that had worked at "
+        summary=f"The call to {action.name}, which seems to change state, repeats one that had worked at "
         f"step {earlier.step}.",
         evidence=(from_call(action), *from_result(earlier)),
         weight=weight,
