@@ -115,9 +115,9 @@ def _about_side_effects(point: ForkPoint, allow_effects: bool, in_place: bool) -
     after: list[SystemCall] = []
     for number, call in record.system_calls.items():
         made, parent = SystemCall(record, call), call.start.parent
-        if parent in frozen or number in served or not _is_side_effect(made):
+        if parent in frozen or number in served or not is_side_effect(made):
             continue
-        is_in_the_workspace = _is_within(made, workspace)
+        is_in_the_workspace = is_within(made, workspace)
         if is_in_the_workspace and not in_place:
             continue
         if call.start.number >= point.recorded_call.start_at:
@@ -154,14 +154,14 @@ def _served_calls(point: ForkPoint) -> set[int]:
     return served
 
 
-def _is_within(call: SystemCall, folder: str) -> bool:
+def is_within(call: SystemCall, folder: str) -> bool:
     names = ("path",) if call.operation in ("symlink", "chown") else ("path", "to", "database")
     names = ("to",) if call.operation == "copy" else names
     paths = [as_text(call.arguments[name]) for name in names if name in call.arguments]
     return bool(folder and paths) and all(f"{path}{os.sep}".startswith(f"{folder}{os.sep}") for path in paths)
 
 
-def _is_side_effect(call: SystemCall) -> bool:
+def is_side_effect(call: SystemCall) -> bool:
     if call.operation == "sqlite":
         return "mode=ro" not in call.subject
     if model_api(as_text(call.arguments.get("method")), as_text(call.arguments.get("url")), b""):
@@ -178,11 +178,11 @@ def _examples(calls: list[SystemCall]) -> str:
         ranked.append((is_mild, seen[call.operation], place, call))
         seen[call.operation] += 1
     chosen = [call for *_, call in sorted(sorted(ranked)[:_MOST_EXAMPLES], key=lambda entry: entry[2])]
-    named = [_in_short(call) + (f" (by {call.tool})" if call.tool else "") for call in chosen]
+    named = [in_short(call) + (f" (by {call.tool})" if call.tool else "") for call in chosen]
     return "; ".join(named) + (f"; {len(calls):,} in all" if len(calls) > len(named) else "")
 
 
-def _in_short(call: SystemCall) -> str:
+def in_short(call: SystemCall) -> str:
     """Folders go before anything else does: the end of a path is what names the file or program."""
     text = str(call)
     return squeeze(_FOLDERS.sub("…", text) if len(text) > _LONGEST_EXAMPLE else text, _LONGEST_EXAMPLE)

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -102,7 +102,9 @@ class ForkSampler(Subject):
         scheduler: Scheduler,
         confirm: Confirm | None,
         verify: str | None,
+        terms: Sequence[object] = (),
     ) -> None:
+        """Samples are shared only where the `terms` are equal too."""
         super().__init__()
         self.name, self.draft = name, draft
         self._options, self._scheduler, self._confirm, self._verify = options, scheduler, confirm, verify
@@ -117,7 +119,7 @@ class ForkSampler(Subject):
         )
         edits = [edit.to_dict() for edit in draft.edits]
         self._key = self._sample_cache.key(
-            name, draft.point.step, edits, self.estimate.url, options.max_steps, way
+            name, draft.point.step, edits, self.estimate.url, options.max_steps, way, *terms
         )
         if scheduler.budget.fresh:
             self._sample_cache.forget(self._key)
