@@ -36,7 +36,7 @@ def passes_by_earlier_calls(scope: OutcomeScope) -> Proof:
     return Proof(
         outcome="run_passes",
         conclusion=f"The recorded run passes this check by its tool calls before step {scope.since}, and "
-        "nothing that it lost keeps it from passing again after that. Give a check that only a good run meets.",
+        "nothing that it lost was shown to matter after that. Give a check that only a good run meets.",
     )
 
 

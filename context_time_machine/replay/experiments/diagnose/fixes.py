@@ -54,7 +54,7 @@ class Fixes:
         proof = self._confirmed(target.step, blamed.edits, report.culprits)
         if proof is None:
             self.notes.append(
-                f"A change made step {target.step} {target.description}, but was not shown to mend the outcome."
+                f"A change made step {target.step} {target.description}, but did not mend the outcome."
             )
         return proof and replace(proof, step_check=target.description, experiments=report.experiments)
 
@@ -133,7 +133,8 @@ class Fixes:
         changes = "one change" if len(culprits) == 1 else plural(len(culprits), "change")
         return Proof(
             outcome="cause",
-            conclusion=f"Step {step} decides the run, and {changes} to its context can mend it: {_in_figures(test)}.",
+            conclusion=f"Step {step} decides the run, and {changes} to its context can mend it: "
+            f"{_in_figures(test)}.",
             decisive_step=step,
             culprits=culprits,
             edits=[edit.to_dict() for edit in edits],

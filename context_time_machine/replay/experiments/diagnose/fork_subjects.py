@@ -88,12 +88,12 @@ class OutcomeForks(ForkSampler):
             return {"uncounted": self.error, "effect": effect}
         if fork.stop and fork.stop.cause != "steps":
             return failures.of_stop(fork.stop)
-        if session.status != "incomplete" and not fork.stop:
-            if failure := failure_of(session, has_children=bool(children)):
-                if failure.kind != "rejected":
-                    return failure
-                if not self._ends_as_recorded(session):
-                    return {"uncounted": squeeze(failure.message, _LONGEST_REASON)}
+        has_ended = session.status != "incomplete" and not fork.stop
+        if has_ended and (failure := failure_of(session, has_children=bool(children))):
+            if failure.kind != "rejected":
+                return failure
+            if not self._ends_as_recorded(session):
+                return {"uncounted": squeeze(failure.message, _LONGEST_REASON)}
         outcome = self._scope.of_fork(session, children, self.draft.point.step)
         if reason := self._why_uncounted(result, session) or ("" if outcome else "it gave no last reply"):
             return {"uncounted": squeeze(reason, _LONGEST_REASON)}

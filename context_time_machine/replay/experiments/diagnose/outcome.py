@@ -70,7 +70,7 @@ class OutcomeScope:
         return first.turn_number
 
     def admits(self, culprits: Sequence[Culprit]) -> bool:
-        """A run that passes as a whole is accused only of what it lost. Any model can be led to call again."""
+        """A run that passes as a whole is accused only of a loss. Any model can be led to call again."""
         return not self.since or (bool(culprits) and all(culprit.action == "restore" for culprit in culprits))
 
     def calls_before(self, step: int) -> list[ToolCall]:

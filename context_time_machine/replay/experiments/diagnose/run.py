@@ -79,6 +79,8 @@ class ProofRun:
         """Inside the scheduler's `running`. The suspects may have changed since the quote."""
         proof, account = self._way.run(suspects), self._scheduler.account
         notes = [*self._notes, *proof.notes, *about_spending(spend_in(account), account)]
+        if (halted := self._scheduler.halted) and "--max-" in str(halted) and not account.calls:
+            notes.insert(0, "Not even the next sample fits under the cap, so it must be raised to go on.")
         return replace(proof, notes=list(dict.fromkeys(notes)))
 
     def _steps_to_fork(self) -> tuple[list[int], str | None]:
@@ -133,11 +135,14 @@ class ProofRun:
     def _about_the_outcome(self) -> Iterator[str]:
         scope, session, check = self._scope, self._session, self._options.check
         if scope.since:
-            yield f"The run passes the check by earlier calls, so only those from step {scope.since} on are counted."
+            yield f"Earlier calls meet the check, so only those from step {scope.since} on are counted."
         speakers = {turn.agent_name for turn in session.turns if not depth_in_tools(session, turn)}
         if len(speakers) > 1 and scope.agent is None and not step_checks.reads_no_words(check):
             ending = scope.ending
-            yield f"The check reads the last reply, of {ending.agent_name} at step {ending.turn_number}; --agent NAME picks another agent's."
+            yield (
+                f"The check reads the last reply, of {ending.agent_name} at step {ending.turn_number}; "
+                "--agent NAME picks another agent's."
+            )
         yield from check.about_tools(_offered(session)) if "--expect-tool" in check.flags else ()
 
 

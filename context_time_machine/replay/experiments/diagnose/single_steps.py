@@ -138,7 +138,9 @@ class SingleStepProof:
             control.passes >= _ENOUGH_PASSES and (control.rate or 0) >= _OFTEN
         ):
             outcome, why = conclusions.without_a_culprit(control)
-            seen = f"Sent again unchanged, step {step} passes in {control} replies, and the recorded one does not."
+            seen = (
+                f"Step {step} failed when it was recorded, and passes in {control} replies when sent again."
+            )
             command = self._blamer.fork_command(step, [], is_direct=is_direct)
             return replace(
                 proof, outcome=outcome, conclusion=f"{seen} {why}", decisive_step=step, next_command=command

@@ -98,8 +98,7 @@ class WholeRunProof:
 
     def _explain(self, drop: Drop, suspects: Sequence[Suspect]) -> Proof:
         (better, worse, p_value), following = drop.contrast, drop.following
-        after = f"{worse} from step {following}" if following else "none of the recorded run's checks"
-        after = after if following or not worse.passes else f"{worse} checks of the recorded run"
+        after = f"{worse} from step {following}" if following else f"{worse} checks of the recorded run"
         seen = f"{better} fresh forks from step {drop.step} pass, against {after} ({p_phrase(p_value)})"
         passing = [fork for fork in self._forks.unchanged(drop.step) if fork.passed]
         steps = self._steps_between(drop)
@@ -112,7 +111,7 @@ class WholeRunProof:
             return Proof(
                 outcome="range",
                 step_range=(steps[0], steps[-1]),
-                conclusion=f"The run is decided in {step_ranges(steps)}, which forks cannot tell apart: {seen}.",
+                conclusion=f"Forks cannot tell apart {step_ranges(steps)}, where the run is decided: {seen}.",
             )
         step = changed[0] if len(steps) > 1 else next(iter(steps), drop.step)
         recorded, command = self._recorded(step), self._blamer.fork_command(step, [])
@@ -130,7 +129,7 @@ class WholeRunProof:
             outcome="step_only", conclusion=said, decisive_step=step, next_command=command
         )
         if is_alike and len(steps) == 1:
-            why = "They pass with the action that was recorded, so what varies is a tool or a process that ran then."
+            why = "They pass with the recorded action, so what varies is a tool or a process that ran then."
             return replace(decided, conclusion=f"{said} {why}")
         return self._blamed(decided, step, drop, suspects)
 
@@ -183,10 +182,12 @@ class WholeRunProof:
                 plural(self._fixes.repairs_tried, "repair"),
                 plural(self._fixes.steps_blamed, "step"),
             )
+            is_first = tried[0] == self._session.turns[0].turn_number
             return Proof(
                 outcome="nothing_helps",
-                conclusion=f"Unchanged forks pass in {self._passes(tried)} tries, even from step {tried[0]}, so the "
-                f"failure is systematic or the check cannot be met. {repairs} and a search at {steps} found no fix.",
+                conclusion=f"Unchanged forks from step {tried[0]} on pass in {self._passes(tried)} tries, so "
+                f"the failure is systematic{'' if is_first else ', or was decided earlier'}, or the check "
+                f"cannot be met. No fix was found by {repairs} and a search at {steps}.",
             )
         halves = filter(None, (tried[: len(tried) // 2], tried[len(tried) // 2 :]))
         seen = ", and ".join(
