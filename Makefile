@@ -14,7 +14,7 @@ SLOW_TESTS := cli docs/test_manual.py faults operations web \
 	$(addprefix replay/fork/,test_caps.py test_edits.py test_secrets_in_files.py test_system_calls.py) \
 	replay/containment replay/player/test_order.py
 
-.PHONY: demo test check lint docs viewer benchmark viewer-benchmark accuracy blame-accuracy secret-accuracy
+.PHONY: demo test check lint docs viewer benchmark viewer-benchmark accuracy blame-accuracy slip-accuracy secret-accuracy
 
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
@@ -50,6 +50,9 @@ accuracy: $(VENV)/.installed
 
 blame-accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/planted_causes.py $(ARGS)
+
+slip-accuracy: $(VENV)/.installed
+	$(BIN)/python benchmarks/planted_slips.py $(ARGS)
 
 secret-accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/secret_masks.py

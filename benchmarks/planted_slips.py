@@ -3,7 +3,7 @@
 Usage: python benchmarks/planted_slips.py [--cases N] [--real N] [--steps N] [--seed N] [KIND...]
 
 Each case goes through the real search with simulated forks. With --real, the first N of each kind are also
-recorded and diagnosed: a program on the openai SDK, forked against a model on loopback. A fork's fate is drawn
+recorded and diagnosed: a program on the openai SDK, forked against a model on loopback. A fork's fate comes
 from its step and its number there, so both ways must make the same forks and name the same step.
 """
 
@@ -59,7 +59,8 @@ client = OpenAI(base_url=sys.argv[1], api_key="none", http_client=DefaultHttpxCl
 tools = [{"type": "function", "function": {"name": "book", "parameters": {"type": "object"}}}]
 messages = [{"role": "user", "content": "Book the invoices, and say whether the books balance."}]
 while True:
-    message = client.chat.completions.create(model="planted", messages=messages, tools=tools).choices[0].message
+    reply = client.chat.completions.create(model="planted", messages=messages, tools=tools)
+    message = reply.choices[0].message
     messages.append(message.model_dump(exclude_none=True))
     if not message.tool_calls:
         break
@@ -229,7 +230,7 @@ def main() -> None:
     steps, seeds = given.steps, range(given.seed, given.seed + given.cases)
     peers_forks, peers_calls = _PEERS_FORKS * steps, _PEERS_FORKS * steps * (steps + 1) // 2
     print(
-        f"Forking each of {steps} steps {_PEERS_FORKS} times takes {peers_forks} forks and {peers_calls:,} calls."
+        f"Forking every step {_PEERS_FORKS} times takes {peers_forks} forks and {peers_calls:,} calls."
     )
     print(f"{'kind':<16} {'exact':>7} {'accused':>8} {'median forks':>14} {'median calls':>14}")
     for kind in given.kinds or [*SLIPS, *NO_SLIP]:
