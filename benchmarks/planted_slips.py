@@ -229,9 +229,7 @@ def main() -> None:
         parser.error(f"unknown kind {min(unknown)!r}")
     steps, seeds = given.steps, range(given.seed, given.seed + given.cases)
     peers_forks, peers_calls = _PEERS_FORKS * steps, _PEERS_FORKS * steps * (steps + 1) // 2
-    print(
-        f"Forking every step {_PEERS_FORKS} times takes {peers_forks} forks and {peers_calls:,} calls."
-    )
+    print(f"Forking every step {_PEERS_FORKS} times takes {peers_forks} forks and {peers_calls:,} calls.")
     print(f"{'kind':<16} {'exact':>7} {'accused':>8} {'median forks':>14} {'median calls':>14}")
     for kind in given.kinds or [*SLIPS, *NO_SLIP]:
         cases = [Case(kind, seed, steps) for seed in seeds]

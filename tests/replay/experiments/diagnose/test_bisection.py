@@ -46,7 +46,9 @@ def test_it_accuses_no_step_where_there_is_none(kind):
     assert [result.named for result in cases_of(kind, 4)[1]] == [None] * 4
 
 
-@pytest.mark.parametrize(("slip", "steps", "following"), [(1, 40, 2), (40, 40, None), (1, 1, None), (7000, 10_000, 7001)])
+@pytest.mark.parametrize(
+    ("slip", "steps", "following"), [(1, 40, 2), (40, 40, None), (1, 1, None), (7000, 10_000, 7001)]
+)
 def test_a_slip_may_be_anywhere(slip, steps, following):
     search, ending, _ = search_with(slip, steps)
     assert (ending, *search.drops[-1][:2]) == ("drop", slip, following)
