@@ -32,6 +32,7 @@ KINDS = {
     "two lost": "two needed messages have left",
     "lost and misleading": "one has left and another misleads",
     "overriding three": "a message overrides, and three are needed",
+    "hand-off": "another agent had the needed message",
     "always wrong": "no cause; the model is wrong anyway",
     "bad luck": "no cause; the recorded reply was chance",
 }
@@ -43,6 +44,7 @@ _PLANTED = {
     "two lost": (2, 0, 0),
     "lost and misleading": (1, 0, 1),
     "overriding three": (0, 3, 1),
+    "hand-off": (1, 0, 0),
 }
 
 
@@ -58,6 +60,8 @@ class Case:
     needed: list[str]
     misleading: list[str]
     is_hopeless: bool
+    # Whether the lost messages were another agent's, so that this one never had them.
+    is_handed_off: bool
     asked: Counter[bytes] = field(default_factory=Counter)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -67,10 +71,9 @@ class Case:
         return gone.intersection(self.needed).union(self.misleading)
 
     def answer(self, body: bytes) -> str:
-        given = {each["content"] for each in json.loads(body)["messages"]}
-        is_right = (
-            given.issuperset(self.needed) and given.isdisjoint(self.misleading) and not self.is_hopeless
-        )
+        given = "\n".join(each["content"] for each in json.loads(body)["messages"])
+        is_misled = any(each in given for each in self.misleading)
+        is_right = all(each in given for each in self.needed) and not is_misled and not self.is_hopeless
         digest = hashlib.sha256(body).digest()
         with self.lock:
             self.asked[digest] += 1
@@ -99,7 +102,16 @@ def make_case(kind: str, seed: int, size: int, noise: float) -> Case:
     before = rng.sample([each["content"] for each in messages[:lost]], gone)
     after = rng.sample([each["content"] for each in messages[lost:]], there + misleading)
     needed = [*before, *after[:there]]
-    return Case(f"{kind} {seed}", noise, messages, lost, needed, after[there:], kind == "always wrong")
+    return Case(
+        f"{kind} {seed}",
+        noise,
+        messages,
+        lost,
+        needed,
+        after[there:],
+        kind == "always wrong",
+        kind == "hand-off",
+    )
 
 
 class Model(ThreadingHTTPServer):
@@ -139,13 +151,12 @@ def run_case(model: Model, case: Case) -> Result:
     system = {"role": "system", "content": "You run deployments."}
     question = {"role": "user", "content": "Where do we deploy?"}
     with client, tempfile.TemporaryDirectory() as store, redirect_stderr(StringIO()):
-        with tm.record("case", dir=store), tm.agent("main"):
-            contexts: list[Any] = [
-                [system, *case.messages[:-1]],
-                [system, *case.messages[case.lost :], question],
-            ]
-            for messages in contexts:
-                client.chat.completions.create(model="noisy", messages=messages)
+        first = ("other", case.messages[: case.lost]) if case.is_handed_off else ("main", case.messages[:-1])
+        with tm.record("case", dir=store, workspace=False):
+            for agent, history in (first, ("main", [*case.messages[case.lost :], question])):
+                messages: list[Any] = [system, *history]
+                with tm.agent(agent):
+                    client.chat.completions.create(model="noisy", messages=messages)
         before = case.asked.total()
         report = tm.blame("case", 2, expect="eu-west-1", yes=True, dir=store)
     named = {each.content for each in report.culprits}

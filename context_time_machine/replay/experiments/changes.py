@@ -20,6 +20,8 @@ from context_time_machine.replay.experiments.lost_words import LostWords
 PARAMETER = "parameter"
 
 _BLANK = "(removed)"
+# A last exchange with more tokens than this would itself bury a reminder.
+_SHORT_ENDING = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +39,20 @@ class Culprit:
     # Given only for what comes from the good run.
     record: str | None = None
     replacement: str | None = None
+    # Given only for another agent's message. With no `position`, that is the reply of its step.
+    agent: str | None = None
+
+    @property
+    def place(self) -> str:
+        """Completes "Adding" or "Removing"."""
+        what = f"message {self.position}" if self.name is None else f"the {self.role} {self.name}"
+        if self.agent is not None:
+            return (
+                f"{'the reply' if self.position is None else what} of step {self.step} (agent {self.agent})"
+            )
+        if self.action == "add":
+            return f"{what} of the good run" if self.record else f"a new {what}"
+        return f"{what} of step {self.step}" if self.action == "restore" else what
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +65,12 @@ class RestorableChange:
     definition: Any = None
     # Sentences to put back into a message: those that this version was the last to have.
     words: tuple[LostWords, Version] | None = None
+    # What else it changes, if it is a proposed fix that is only tried whole.
+    others: tuple[Culprit, ...] = ()
+
+
+def culprits_of(changes: Sequence[RestorableChange]) -> list[Culprit]:
+    return [culprit for change in changes for culprit in (change.culprit, *change.others)]
 
 
 def edits_of(changes: Sequence[RestorableChange], api: str, request: Json) -> list[Edit]:
@@ -68,6 +90,13 @@ def edits_of(changes: Sequence[RestorableChange], api: str, request: Json) -> li
         tools |= {change.culprit.name or "": change.definition for change in redefined}
         edits.append(SetParameter(field, list(filter(None, tools.values())) or None))
     return edits
+
+
+def near_the_end(messages: list[Message], after: int) -> int:
+    """The place for a reminder: before what the model is to answer, so that it does not answer that."""
+    ending = exchange_at(messages, len(messages) - 1)
+    is_short = len(ending) <= 2 and sum(messages[index].token_count for index in ending) <= _SHORT_ENDING
+    return ending.start if is_short and ending.start > after + 1 else len(messages)
 
 
 def removal(turn: Turn, position: int) -> RestorableChange:

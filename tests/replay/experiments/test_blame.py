@@ -1,10 +1,12 @@
 import random
 import shlex
+from statistics import median
 
 import planted_causes
 import pytest
 
 import context_time_machine as tm
+from context_time_machine.operations import blame as operation
 from tests.support.agents import TOOLS, history_of
 from tests.support.provider import failure
 from tests.support.records import as_json, said, timemachine
@@ -42,10 +44,11 @@ def planted(kind, cases, size=50):
         return [planted_causes.run_case(model, case) for case in made]
 
 
-@pytest.mark.parametrize("kind", ["lost", "misleading", "overriding"])
+@pytest.mark.parametrize("kind", ["lost", "misleading", "overriding", "hand-off"])
 def test_one_cause_among_50_messages_is_named_despite_noise(kind):
     results = planted(kind, 20)
     assert sum(each.is_right for each in results) >= 19 and max(each.calls for each in results) <= 150
+    assert median(each.calls for each in results) <= 40
 
 
 @pytest.mark.parametrize("kind", ["always wrong", "bad luck"])
@@ -240,10 +243,24 @@ def test_it_stops_at_once_if_the_control_passes(provider):
 
 def test_a_lucky_streak_is_not_confirmed(provider):
     record_eviction(provider)
-    lucky = iter([False] * 5 + [True] * 8)
-    provider.model = Model(lambda request: next(lucky, False))
-    report = blame(2)
+
+    def with_luck_for(calls):
+        lucky = iter([False] * 5 + [True] * calls)
+        provider.model = Model(lambda request: next(lucky, False))
+        return blame(2, fresh=True)
+
+    # The luck lasts exactly until the search has chosen its suspect.
+    report = with_luck_for(with_luck_for(100).calls - 10)
     assert (report.outcome, report.culprits) == ("nothing_helps", [])
+
+
+@pytest.mark.parametrize(("samples", "each_side"), [(None, 5), (2, 5), (14, 14)])
+def test_samples_says_how_often_each_side_is_sent_and_the_quote_is_near(provider, samples, each_side):
+    record_eviction(provider)
+    request = operation.BlameRequest.from_keywords(record="run", step=2, expect="eu-west-1", samples=samples)
+    quoted, report = operation.plan(request).quote.calls, blame(2, samples=samples)
+    assert tallies(report) == {"control": (0, each_side), "fixed": (each_side, each_side)}
+    assert report.calls <= quoted <= report.calls + 20
 
 
 def test_a_search_cut_off_again_and_again_pays_for_each_call_once(provider):

@@ -1,4 +1,3 @@
-import random
 from fractions import Fraction
 from itertools import combinations
 
@@ -6,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_time_machine.replay.experiments.blame.search import Search, sets_to_try
 from context_time_machine.replay.experiments.sampling.statistics import (
     PassCount,
     p_better,
@@ -30,23 +28,3 @@ def test_known_values():
     assert PassCount(7, 10).interval == (0.3968, 0.8922) and PassCount().interval is None
     assert p_different(PassCount(0, 10), PassCount(7, 10)) == pytest.approx(0.003096, abs=1e-6)
     assert significant([0.03, 0.001]) == [True, True] and significant([0.03, 0.5]) == [False, False]
-
-
-def search(rate_of, candidates, seed):
-    rng = random.Random(seed)
-
-    def sample(changes, count):
-        return PassCount(sum(rng.random() < rate_of(set(changes)) for _ in range(count)), count)
-
-    found = Search(sample([], 10), sample, lambda changes: (sample([], 10), sample(changes, 10)))
-    return found.run(*sets_to_try([], list(range(candidates)), [], []))
-
-
-@given(st.sets(st.integers(0, 199), min_size=1, max_size=4))
-def test_without_noise_the_search_finds_exactly_the_needed_set(needed):
-    assert set(search(lambda made: needed <= made, 200, 0).changes) == needed
-
-
-@pytest.mark.parametrize("rate", [0.1, 0.3, 0.5, 0.7])
-def test_changes_that_do_nothing_are_seldom_confirmed_at_any_base_rate(rate):
-    assert sum(search(lambda made: rate, 50, seed) is not None for seed in range(400)) <= 16

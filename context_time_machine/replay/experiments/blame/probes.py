@@ -6,8 +6,9 @@ from context_time_machine.analysis.profile.costs import output_tokens
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
 from context_time_machine.history.edits import Edit
-from context_time_machine.replay.experiments.blame.search import Confirmation, TooLarge
-from context_time_machine.replay.experiments.changes import RestorableChange, edits_of
+from context_time_machine.replay.experiments.blame.confirmation import Confirmation
+from context_time_machine.replay.experiments.blame.search import TooLarge
+from context_time_machine.replay.experiments.changes import RestorableChange, culprits_of, edits_of
 from context_time_machine.replay.experiments.sampling.failures import is_about_length
 from context_time_machine.replay.experiments.sampling.sampled_request import SampledRequest
 from context_time_machine.replay.experiments.sampling.statistics import PassCount
@@ -17,33 +18,31 @@ from context_time_machine.replay.experiments.sampling.step_sampler import (
     experiment_from,
 )
 
-_CONFIRMATION = "confirmation"
+_SEARCH, _CONFIRMATION = "search", "confirmation"
 
 
 class Probes:
-    def __init__(self, sampler: StepSampler, changes: list[RestorableChange], samples: int) -> None:
-        """`samples` is how many of each side a confirmation takes at a time."""
-        self._sampler, self._samples = sampler, samples
+    def __init__(self, sampler: StepSampler, changes: list[RestorableChange]) -> None:
+        self._sampler = sampler
+        self.control = sampler.request_with()
         self.changes = list(dict.fromkeys(changes))
         # How many tokens may be added to the request.
         self.room = self._room_in_the_window()
         self._untried: set[frozenset[RestorableChange]] = set()
         self._refusal = ""
-        # The requests of the latest confirmation, with how many samples each had before it.
-        self._fresh: tuple[list[RestorableChange], list[tuple[SampledRequest, int]]] | None = None
 
     def edits(self, changes: list[RestorableChange]) -> list[Edit]:
-        return edits_of(changes, self._sampler.draft.turn.api, self._sampler.draft.request_before)
-
-    def _request_with(self, changes: list[RestorableChange], pool: str = "") -> SampledRequest:
         # However it was reached, one set must give one request.
-        chosen = set(changes)
-        ordered = [change for change in self.changes if change in chosen]
-        return self._sampler.request_with(self.edits(ordered), sum(change.tokens for change in changes), pool)
+        chosen, draft = set(changes), self._sampler.draft
+        return edits_of(
+            [change for change in self.changes if change in chosen], draft.turn.api, draft.request_before
+        )
 
-    def sample(self, changes: list[RestorableChange], count: int) -> PassCount:
+    def sample_control(self, count: int) -> PassCount:
+        return self._draw(self.control, count, "sampling the control")
+
+    def sample(self, changes: list[RestorableChange]) -> PassCount:
         tokens = sum(change.tokens for change in changes)
-        self._sampler.scheduler.activity = f"trying {plural(len(changes), 'change')}"
         # A single message is still worth a try, since the window is only known from a list.
         if tokens > self.room and len(changes) > 1:
             raise TooLarge
@@ -52,7 +51,7 @@ class Probes:
         except BadInput as error:
             refusal = error.worded("flag")
         else:
-            (tally,) = self._sampler.sample([sampled], count)
+            tally = self._draw(sampled, 1, f"trying {plural(len(changes), 'change')}")
             if sampled.error is None:
                 return tally
             refusal = sampled.error
@@ -64,22 +63,24 @@ class Probes:
         self._refusal = refusal
         return PassCount()
 
-    def compare(self, changes: list[RestorableChange]) -> tuple[PassCount, PassCount]:
-        self._sampler.scheduler.activity = "confirming"
-        requests = [self._request_with([], _CONFIRMATION), self._request_with(changes, _CONFIRMATION)]
-        if self._fresh is None or self._fresh[0] is not changes:
-            self._fresh = changes, [(sampled, len(sampled.judged)) for sampled in requests]
-        control, fixed = self._sampler.sample(requests, self._samples)
-        return control, fixed
+    def sample_afresh(self, changes: list[RestorableChange], count: int) -> PassCount:
+        try:
+            sampled = self._request_with(changes, _CONFIRMATION)
+        except BadInput:
+            return PassCount()
+        return self._draw(sampled, count, "confirming")
 
-    def experiments(self, found: Confirmation[RestorableChange]) -> list[Experiment]:
-        """The fresh samples behind the latest confirmation."""
-        assert self._fresh
-        (control, controls_before), (fixed, fixed_before) = self._fresh[1]
-        description, edits = f"with {plural(len(found.changes), 'change')}", self.edits(found.changes)
+    def experiments(self, found: Confirmation[RestorableChange] | None) -> list[Experiment]:
+        """The control, and the fresh samples that confirmed the changes."""
+        control = experiment_from("control", "unchanged", self.control)
+        if found is None:
+            return [control]
+        fixed, count = self._request_with(found.changes, _CONFIRMATION), len(culprits_of(found.changes))
+        edits, skip = self.edits(found.changes), len(fixed.judged) - found.fixed.samples
+        description = f"with {plural(count, 'change')}"
         return [
-            experiment_from("control", "unchanged", control, skip=controls_before),
-            experiment_from("fixed", description, fixed, edits, found.p_value, helps=True, skip=fixed_before),
+            control,
+            experiment_from("fixed", description, fixed, edits, found.p_value, helps=True, skip=skip),
         ]
 
     def about_the_untried(self) -> list[str]:
@@ -88,6 +89,20 @@ class Probes:
         return [
             f"{plural(len(self._untried), 'set')} of changes could not be tried; the last: {self._refusal}"
         ]
+
+    def _request_with(self, changes: list[RestorableChange], pool: str = "") -> SampledRequest:
+        sampled = self._sampler.request_with(
+            self.edits(changes), sum(change.tokens for change in changes), pool
+        )
+        # Changes that change nothing must not use up the control's samples.
+        return self._request_with(changes, _SEARCH) if sampled is self.control else sampled
+
+    def _draw(self, sampled: SampledRequest, count: int, activity: str) -> PassCount:
+        """A reply that a judge is unsure about is no sample, so another takes its place."""
+        self._sampler.scheduler.activity, tally = activity, PassCount()
+        while tally.samples < count and sampled.error is None:
+            tally = tally.plus(*self._sampler.sample([sampled], count - tally.samples))
+        return tally
 
     def _room_in_the_window(self) -> float:
         """Some servers cut a request that is too long, instead of refusing it."""

@@ -4,38 +4,35 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.suspects.findings import Repair
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
 from context_time_machine.history.edits import Edit, flags_for
 from context_time_machine.replay.callbacks import Quote
 from context_time_machine.replay.experiments.blame import candidates
+from context_time_machine.replay.experiments.blame.confirmation import Confirmation, Confirmer, looks_for
 from context_time_machine.replay.experiments.blame.differences import Differences, counterpart
+from context_time_machine.replay.experiments.blame.other_agents import OtherAgents
 from context_time_machine.replay.experiments.blame.probes import Probes
-from context_time_machine.replay.experiments.blame.search import (
-    Confirmation,
-    Search,
-    control_is_unclear,
-    sets_to_try,
-)
-from context_time_machine.replay.experiments.changes import Culprit, RestorableChange
+from context_time_machine.replay.experiments.blame.repairs import as_changes
+from context_time_machine.replay.experiments.blame.search import search
+from context_time_machine.replay.experiments.blame.sets import Candidates, guesses_among
+from context_time_machine.replay.experiments.changes import Culprit, RestorableChange, culprits_of
 from context_time_machine.replay.experiments.next_commands import (
     about_secret_headers,
     next_command,
     reference_to,
 )
 from context_time_machine.replay.experiments.sampling.scheduler import Halted
-from context_time_machine.replay.experiments.sampling.statistics import USUALLY, p_phrase
+from context_time_machine.replay.experiments.sampling.statistics import p_phrase
 from context_time_machine.replay.experiments.sampling.step_sampler import (
     DEFAULT_SAMPLES,
     Experiment,
     Outcome,
     SamplingOptions,
     StepSampler,
-    experiment_from,
 )
 
-# With fewer, not even a perfect result could be confirmed.
-_FEWEST_SAMPLES = 5
 _CALLS_TO_SEARCH = 110
 _Found = Confirmation[RestorableChange]
 
@@ -65,50 +62,64 @@ class BlameReport:
         return asdict(self)
 
 
-def samples_for(options: SamplingOptions) -> int:
-    return max(_FEWEST_SAMPLES, options.samples or DEFAULT_SAMPLES)
+def _samples_for(options: SamplingOptions) -> int:
+    return looks_for(options.samples or DEFAULT_SAMPLES)[0]
 
 
 def calls_to_allow(options: SamplingOptions) -> int:
-    """A search has no end of its own, so it always has a cap."""
-    return options.max_calls or _CALLS_TO_SEARCH + 4 * samples_for(options)
+    """A search has no end of its own, so it always has a cap. A judge doubles the calls."""
+    replies = _CALLS_TO_SEARCH + 4 * _samples_for(options)
+    return options.max_calls or replies * (2 if options.check.statements else 1)
 
 
 class BlameRun:
-    """Making one sends nothing."""
+    """Making one sends nothing. `repairs` are tried first, the best first."""
 
-    def __init__(self, sampler: StepSampler, good: Session | None, good_step: int | None) -> None:
-        session, step = sampler.draft.session, sampler.draft.point.step
-        self._sampler, self._options, self._samples = sampler, sampler.options, samples_for(sampler.options)
-        self._session, self._step, self._good = session, step, good
-        self._turn = turn = sampler.draft.turn
+    def __init__(
+        self,
+        sampler: StepSampler,
+        good: Session | None,
+        good_step: int | None,
+        repairs: Sequence[Repair] = (),
+    ) -> None:
+        session, step, turn = sampler.draft.session, sampler.draft.point.step, sampler.draft.turn
+        self._sampler, self._options = sampler, sampler.options
+        self._session, self._step, self._turn, self._good = session, step, turn, good
         departed, present = candidates.departed(session, turn), candidates.present(turn)
         self._good_step = counterpart(session, step, good) if good and good_step is None else good_step
         different = []
         if good and self._good_step is not None:
             different = Differences(sampler.draft, good, self._good_step, departed, present).changes()
-        self._different, self._departed, self._present = map(
-            self._possible, (different, departed, list(present.values()))
+        self._others, framing = OtherAgents(session, turn), candidates.framing(turn)
+        removals = self._possible(list(present.values()))
+        self._among = among = Candidates(
+            repairs=list(as_changes(repairs, sampler.draft, departed)),
+            different=self._possible(different),
+            departed=self._possible(departed),
+            elsewhere=self._possible(self._others.changes),
+            frame=[change for change in removals if change.culprit.position in framing],
+            body=[change for change in removals if change.culprit.position not in framing],
         )
-        self._control = sampler.request_with()
-        self._probes = Probes(sampler, [*self._different, *self._departed, *self._present], self._samples)
+        self._probes = Probes(
+            sampler, [*among.repairs, *among.different, *among.departed, *among.elsewhere, *removals]
+        )
+        self._control = self._probes.control
+        # After `run`: the edits that were confirmed, if any were.
+        self.edits: list[Edit] = []
 
     def run(self) -> BlameReport:
         found: _Found | None = None
-        search = halted = None
-        sampler = self._sampler
+        halted = None
+        sampler, among, confirmer = self._sampler, self._among, Confirmer(self._probes, self._options.samples)
+        control_passes = False
         try:
-            sampler.scheduler.activity = "sampling the control"
-            (control,) = sampler.sample([self._control], self._samples)
-            if control_is_unclear(control):
-                control = control.plus(*sampler.sample([self._control], self._samples))
-            if not self._control.error and (control.rate or 0) < USUALLY:
-                search = Search(control, self._probes.sample, self._probes.compare)
-                found = search.run(*self._sets())
+            control_passes = confirmer.control_passes()
+            if not control_passes and not self._control.error:
+                found = search(guesses_among(among), self._probes, confirmer)
         except Halted as raised:
             halted = raised
-        outcome, conclusion = self._conclude(found, search, halted)
-        edits = self._probes.edits(found.changes) if found else []
+        outcome, conclusion = self._conclude(found, halted, control_passes, confirmer.confirmations)
+        self.edits = self._probes.edits(found.changes) if found else []
         return BlameReport(
             id=self._session.session_id,
             step=self._step,
@@ -116,24 +127,27 @@ class BlameRun:
             against_step=self._good_step,
             check=self._options.check.flags,
             candidates={
-                "left": len(self._departed),
-                "present": len(self._present),
-                "different": len(self._different),
+                "left": len(among.departed),
+                "present": len(among.frame) + len(among.body),
+                "different": len(among.different),
+                "elsewhere": len(among.elsewhere),
             },
-            culprits=[change.culprit for change in found.changes] if found else [],
-            experiments=self._probes.experiments(found)
-            if found
-            else [experiment_from("control", "unchanged", self._control)],
+            culprits=culprits_of(found.changes) if found else [],
+            experiments=self._probes.experiments(found),
             outcome=outcome,
             conclusion=conclusion,
             error=str(halted) if halted and halted.is_error else self._control.error,
-            next_command=self._next(outcome, edits),
+            next_command=self._next(outcome),
             calls=sampler.calls,
             reused=sampler.reused,
             cost=sampler.cost,
             notes=[
                 *sampler.notes(found is not None),
-                *([] if found else self._probes.about_the_untried()),
+                *(
+                    []
+                    if found or control_passes
+                    else [*self._probes.about_the_untried(), *self._others.notes()]
+                ),
                 *about_secret_headers(self._options),
             ],
         )
@@ -142,25 +156,22 @@ class BlameRun:
         possible = self._sampler.draft.can_make([change.edits for change in changes])
         return [change for change, is_possible in zip(changes, possible, strict=True) if is_possible]
 
-    def _sets(self) -> tuple[list[list[RestorableChange]], list[list[RestorableChange]]]:
-        framing = candidates.framing(self._turn)
-        frame = [change for change in self._present if change.culprit.position in framing]
-        body = [change for change in self._present if change not in frame]
-        return sets_to_try(self._different, self._departed, frame, body)
-
     def quote(self) -> Quote:
-        count = len(self._probes.changes)
-        calls = min(3 * self._samples + 8 + 3 * count.bit_length(), calls_to_allow(self._options))
+        """For one cause, and a model that sometimes errs."""
+        count, among = len(self._probes.changes), self._among
+        each_side = looks_for(self._options.samples)[0 if self._options.samples else 1]
+        calls = min(2 * each_side + 2 + 3 * count.bit_length(), calls_to_allow(self._options))
         cost = self._control.estimate()
-        # While it halves, a request holds a part of what had left.
-        brought = min(self._probes.room, sum(max(0, change.tokens) for change in self._departed)) / 4
+        # While it halves, a request holds a part of what could be brought in.
+        absent = sum(max(0, change.tokens) for change in (*among.departed, *among.elsewhere))
+        brought = min(self._probes.room, absent) / 4
         cost = cost and cost * calls * (1 + brought / max(1, self._turn.total_tokens))
-        return self._sampler.quote(
-            f"a search among {plural(count, 'candidate')}", calls, cost, is_exact=False
-        )
+        what = f"a search among {plural(count, 'candidate')}"
+        what += f", {len(among.elsewhere):,} of them from other agents" if among.elsewhere else ""
+        return self._sampler.quote(what, calls, cost, is_exact=False)
 
     def _conclude(
-        self, found: _Found | None, search: Search[RestorableChange] | None, halted: Halted | None
+        self, found: _Found | None, halted: Halted | None, control_passes: bool, tested: list[_Found]
     ) -> tuple[Outcome, str]:
         control = self._control.tally
         if found:
@@ -172,12 +183,12 @@ class BlameRun:
             return "stopped", f"The unchanged request failed: {self._control.error}"
         if halted:
             return "stopped", f"The search stopped {halted}; {self._options.how_to_resume}."
-        if search is None:
+        if control_passes:
             return "control_passes", (
                 f"The control passes in {control} replies, so there is nothing to blame: "
                 "the failure was chance, or the check does not catch it."
             )
-        best = min(search.confirmations, key=lambda candidate: candidate.p_value, default=None)
+        best = min(tested, key=lambda candidate: candidate.p_value, default=None)
         if best and best.p_value < 0.1:
             return "too_few_samples", (
                 f"The samples are too few to blame anything: the best suspect passes in {best.fixed} fresh "
@@ -188,29 +199,29 @@ class BlameRun:
             "does reliably better."
         )
 
-    def _next(self, outcome: Outcome, edits: list[Edit]) -> str | None:
+    def _next(self, outcome: Outcome) -> str | None:
         options, session, step = self._options, self._session, self._step
         if outcome == "too_few_samples":
-            words = [*options.check.flags, "--samples", str(2 * self._samples)]
+            words = [*options.check.flags, "--samples", str(2 * _samples_for(options))]
             if good := self._good:
                 words[:0] = ["--against", reference_to(good, options), "--against-step", str(self._good_step)]
             return next_command(options, "blame", session, step, *words)
-        if flags := flags_for(edits):
+        if flags := flags_for(self.edits):
             return next_command(options, "fork", session, step, *flags, *self._sampler.fork_flags)
         return None
 
 
 def _in_words(changes: Sequence[RestorableChange]) -> str:
-    if len(changes) > 1:
-        return f"Making these {len(changes)} changes together"
-    culprit = changes[0].culprit
+    culprit, *others = culprits_of(changes)
+    if others:
+        return f"Making these {len(others) + 1} changes together"
     # Not "restoring the message": `fork --restore` would make another edit than the one that was tested.
     if words := changes[0].words:
         return f"Editing message {words[0].position} to say again what it said before step {culprit.left_at}"
-    what = f"message {culprit.position}" if culprit.name is None else f"the {culprit.role} {culprit.name}"
+    left = f", which left at step {culprit.left_at}," if culprit.left_at else ""
     return {
-        "restore": f"Restoring {what} of step {culprit.step}, which left at step {culprit.left_at},",
-        "remove": f"Removing {what}",
-        "replace": f"Replacing {what} with the good run's",
-        "add": f"Adding {what} of the good run",
+        "restore": f"Restoring {culprit.place}{left}",
+        "remove": f"Removing {culprit.place}",
+        "replace": f"Replacing {culprit.place}" + (" with the good run's" if culprit.record else ""),
+        "add": f"Adding {culprit.place}",
     }[culprit.action]

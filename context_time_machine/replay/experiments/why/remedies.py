@@ -19,14 +19,13 @@ from context_time_machine.replay.experiments.changes import (
     RestorableChange,
     earlier_tool,
     edits_of,
+    near_the_end,
     restorations,
 )
 
 # In characters: how far a sentence may reach to each side of the fact, and what a message may have besides.
 _AROUND, _NOTHING_MORE = 200, 12
 _BREAK = re.compile(r"\n|[.!?] ")
-# A last exchange with more tokens than this would itself bury the reminder.
-_SHORT_ENDING = 1000
 
 
 class Remedy(NamedTuple):
@@ -53,7 +52,7 @@ def remedies_for(session: Session, turn: Turn, fact: str | None, diagnosis: Diag
     yield from [restored] if restored else []
     position = held_by.position if held_by and is_there and held_by.position is not None else -1
     if text and (original or position < len(messages) - 1):
-        edit = InsertMessage(_near_the_end(messages, position), "user", f"Reminder: {text}")
+        edit = InsertMessage(near_the_end(messages, position), "user", f"Reminder: {text}")
         description = f"{'repeated' if held_by else 'said'} near the end"
         yield Remedy("moved", description, [edit], turn.context.counter.count(text))
     bulk = {*(_bulk(messages, position) if is_there else ()), *_removable(messages, contrary)}
@@ -113,13 +112,6 @@ def _sentence_around(session: Session, passage: Passage) -> str:
     ]
     closes = _BREAK.search(after)
     return (before[opens[-1] :] + passage.text + after[1 : closes.end() if closes else None]).strip()
-
-
-def _near_the_end(messages: list[Message], after: int) -> int:
-    """Before what the model is to answer, so that it does not answer the reminder."""
-    ending = exchange_at(messages, len(messages) - 1)
-    is_short = len(ending) <= 2 and sum(messages[index].token_count for index in ending) <= _SHORT_ENDING
-    return ending.start if is_short and ending.start > after + 1 else len(messages)
 
 
 def _bulk(messages: list[Message], position: int) -> list[int]:
