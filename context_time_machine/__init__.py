@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from context_time_machine.api import blame, compare, diagnose, fork, rerun, why
     from context_time_machine.common.errors import RerunMismatch, TimeMachineError
     from context_time_machine.operations.checkout import checkout
-    from context_time_machine.operations.fleet import fact_all, profile_all
+    from context_time_machine.operations.fleet import diagnose_all, fact_all, profile_all
     from context_time_machine.recorder.attach.listener import standby
     from context_time_machine.recorder.blocks import agent, record
     from context_time_machine.recorder.outcomes import outcome
@@ -50,6 +50,7 @@ __all__ = [
     "compare",
     "delete",
     "diagnose",
+    "diagnose_all",
     "diff",
     "export",
     "fact_all",
@@ -86,6 +87,7 @@ _MODULES = {
     "compare": "api",
     "delete": "records.store.deleting",
     "diagnose": "api",
+    "diagnose_all": "operations.fleet",
     "diff": "analysis.changes.diff",
     "export": "reports.export.report",
     "fact_all": "operations.fleet",

@@ -28,7 +28,13 @@ from context_time_machine.common.errors import TOO_DEEP, RerunMismatch, TimeMach
 _BROKEN_PIPE = 141
 
 
+class _InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
 @click.group(
+    cls=_InOrderOfUse,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="REC is a record's id, its name (the newest with that name), the start of one id or name, `last`, "
@@ -38,7 +44,10 @@ _BROKEN_PIPE = 141
 @click.version_option(__version__, prog_name="timemachine")
 @click.pass_context
 def timemachine(context: click.Context) -> None:
-    """Record an LLM agent, travel to any step, and see exactly what the model saw."""
+    """Record an LLM agent, travel to any step, and see exactly what the model saw.
+
+    When a run has failed, start with `timemachine diagnose REC`.
+    """
     if context.invoked_subcommand is None:
         click.echo(context.get_help())
 

@@ -58,11 +58,13 @@ def tell(good: DemoRun, bad: DemoRun) -> Iterator[Line]:
     yield [("Why did demo-bad forget? Try, in order:", STRONG)]
     rule, check = DECISION.partition(" from")[0], "--expect-tool request_approval"
     for command, purpose in (
+        ("diagnose --against demo-good", "find the step, offline"),
+        ("diagnose --against demo-good --yes", "prove the step and the cause"),
         (f"step {step}", "go to the wrong refund"),
         ("context", "read what the model saw there"),
         (f"why {rule}", "learn what had become of the rule"),
         (f"why {rule} {check}", "prove it"),
-        (f"blame {check}", "find the cause with no guess"),
+        (f"blame {check}", "search that one step for the cause"),
         ("fork", "then `restore 1:1` and `continue`"),
     ):
         yield [f"  {command:<36}  ", (purpose, ASIDE)]

@@ -1,11 +1,11 @@
-"""Ask one question of many records: `fact --all` and `profile --all`."""
+"""Ask one question of many records: `fact --all`, `profile --all` and `diagnose --all`."""
 
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from context_time_machine.analysis.contexts import eviction
 from context_time_machine.analysis.contexts.eviction import Strategy
@@ -14,17 +14,20 @@ from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.fleet.aggregation import Aggregation
 from context_time_machine.analysis.fleet.choice import RecordChoice, choose
 from context_time_machine.analysis.fleet.cluster import dask_cluster
+from context_time_machine.analysis.fleet.coverage import RecordCoverage
 from context_time_machine.analysis.fleet.dispatch import findings
 from context_time_machine.analysis.fleet.fact_question import FactQuestion
 from context_time_machine.analysis.fleet.job import Job, models_named_in
 from context_time_machine.analysis.fleet.profile_question import ProfileQuestion
 from context_time_machine.analysis.fleet.results import FleetReport
+from context_time_machine.analysis.fleet.suspect_groups import FleetDiagnosis, SuspectAggregation
+from context_time_machine.analysis.fleet.suspect_question import SuspectQuestion
 from context_time_machine.analysis.fleet.workers import Workers, local_processes
 from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.analysis.tokens.models import Prices, Windows, check_prices
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
-from context_time_machine.records.format.layout import Directory
+from context_time_machine.records.format.layout import Directory, store_root
 from context_time_machine.records.store.selection import Moment, Names, RecordSelection
 from context_time_machine.replay.callbacks import Callbacks, Progress, Quote
 
@@ -35,7 +38,7 @@ Count = Callable[[int, int], object]
 @dataclass(frozen=True, kw_only=True)
 class FleetRequest:
     # What is asked of each record.
-    question: FactQuestion | ProfileQuestion
+    question: FactQuestion | ProfileQuestion | SuspectQuestion
     name: Names = None
     since: Moment = None
     until: Moment = None
@@ -56,7 +59,7 @@ class FleetRequest:
 class FleetPlan:
     quote: Quote
     request: FleetRequest
-    job: Job
+    job: Job[Any]
     strategy_labels: list[str]
     choice: RecordChoice
 
@@ -82,7 +85,7 @@ def fact_all(
     question = FactQuestion(
         facts=facts, regex=regex, agent=agent, threshold=threshold, method=method, embedding_model=model
     )
-    return run(plan(FleetRequest(question=question, **options)), _counting(progress))
+    return cast(FleetReport, _ask(FleetRequest(question=question, **options), progress))
 
 
 def profile_all(
@@ -90,16 +93,26 @@ def profile_all(
 ) -> FleetReport:
     """How long the opening context lasts, with each run's tokens and cost, across the store's records."""
     question = ProfileQuestion(agent=agent, price=price)
-    return run(plan(FleetRequest(question=question, **options)), _counting(progress))
+    return cast(FleetReport, _ask(FleetRequest(question=question, **options), progress))
+
+
+def diagnose_all(*, progress: Count | None = None, **options: Any) -> FleetDiagnosis:
+    """How many of the store's runs have each kind of offline finding, by tool and by the run's outcome."""
+    return cast(FleetDiagnosis, _ask(FleetRequest(question=SuspectQuestion(), **options), progress))
 
 
 def plan(request: FleetRequest) -> FleetPlan:
     limit, window, question = request.limit, request.window, request.question
+    if isinstance(question, SuspectQuestion) and (limit is not None or request.strategy):
+        raise BadInput(
+            "a diagnosis reads what really happened, and simulates nothing",
+            hint="leave out --limit N and --strategy S",
+        )
     price = question.price if isinstance(question, ProfileQuestion) else None
     check_prices(price)
     Limits.checked(limit, None, window)
     strategies = _strategies(request.strategy) or {"recorded" if limit is None else "default": None}
-    job = Job(
+    job = Job[Any](
         question=question,
         limit=limit,
         strategies=list(strategies.values()),
@@ -113,24 +126,35 @@ def plan(request: FleetRequest) -> FleetPlan:
     return FleetPlan(quote, request, job, list(strategies), choice)
 
 
-def run(plan: FleetPlan, callbacks: Callbacks) -> FleetReport:
+def run(plan: FleetPlan, callbacks: Callbacks) -> FleetReport | FleetDiagnosis:
     """It only reads, and so needs no consent. Cancelled, it gives no report, since a part would mislead."""
-    job, steps, question = plan.job, plan.choice.steps, plan.request.question
-    facts = question.facts if isinstance(question, FactQuestion) else [None]
-    aggregation = Aggregation(job, facts, plan.strategy_labels, plan.choice)
+    job, steps = plan.job, plan.choice.steps
+    aggregation, coverage = _aggregation(plan), RecordCoverage(job, plan.choice)
     with (
         _workers(plan.request, len(steps)) as workers,
         closing(findings(job, steps, workers, callbacks.raise_if_cancelled)) as found,
     ):
         for done, finding in enumerate(found, 1):
-            aggregation.add(finding)
+            coverage.add(finding)
+            if finding.answer:
+                aggregation.add(finding.answer.found)
             if callbacks.progress:
                 callbacks.progress(Progress(done, len(steps)))
-    return aggregation.report()
+    coverage.require_an_answer()
+    return aggregation.report(coverage)
 
 
-def _counting(count: Count | None) -> Callbacks:
-    return Callbacks(progress=count and (lambda progress: count(progress.done, progress.total or 0)))
+def _aggregation(plan: FleetPlan) -> Aggregation | SuspectAggregation:
+    question = plan.request.question
+    if isinstance(question, SuspectQuestion):
+        return SuspectAggregation(store_root(plan.request.dir))
+    facts = question.facts if isinstance(question, FactQuestion) else [None]
+    return Aggregation(facts, plan.strategy_labels, plan.job.limit)
+
+
+def _ask(request: FleetRequest, count: Count | None) -> FleetReport | FleetDiagnosis:
+    counting = Callbacks(progress=count and (lambda progress: count(progress.done, progress.total or 0)))
+    return run(plan(request), counting)
 
 
 def _strategies(given: Strategy | Iterable[Strategy] | None) -> dict[str, Strategy | None]:

@@ -50,7 +50,7 @@ class Abridged:
 
 @dataclass(frozen=True)
 class Wrapped:
-    """A paragraph, which is cut after so many `rows`. Those after the first are indented by `hanging` more."""
+    """A paragraph, which is cut after so many `rows`. All but the first are indented `hanging` more."""
 
     line: Line
     rows: int | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from context_time_machine.analysis.fleet.results import FactRow, FleetReport, FleetRow, ProfileRow, Retention
+from context_time_machine.analysis.fleet.suspect_groups import FleetDiagnosis
 from context_time_machine.common.wording import dollars, plural, squeeze
 from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, GOOD, Phrase
 
@@ -10,7 +11,7 @@ _MOST_PROBLEMS = 10
 _OUTCOME_TONES = {"lost": BAD, "kept": GOOD, "unsure": CAUTION, "unknown": CAUTION, "never": ASIDE}
 
 
-def remarks_on(report: FleetReport, *, full: bool) -> list[str]:
+def remarks_on(report: FleetReport | FleetDiagnosis, *, full: bool) -> list[str]:
     """What the figures leave out."""
     skipped = report.skipped if full else report.skipped[:_MOST_PROBLEMS]
     remarks = [f"Skipped: {record.problem}" for record in skipped]

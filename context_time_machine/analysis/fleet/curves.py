@@ -27,6 +27,10 @@ class Course:
     shares: Sequence[int] = ()
 
 
+# For each strategy, a course for each fact, or the opening's alone.
+Courses = list[list[Course]]
+
+
 class _Estimate:
     """With runs that hold all or nothing, this is the plain estimate. A run may also lose a part."""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from context_time_machine.analysis.fleet.job import Job, RecordOutcome
 from context_time_machine.analysis.fleet.workers import Workers
@@ -19,8 +20,8 @@ _WAIT_SECONDS, _WAITS_BEFORE_A_CHECK = 0.1, 50
 
 
 def findings(
-    job: Job, steps: Mapping[Path, int], workers: Workers, checkpoint: Callable[[], None]
-) -> Generator[RecordOutcome, None, None]:
+    job: Job[Any], steps: Mapping[Path, int], workers: Workers, checkpoint: Callable[[], None]
+) -> Generator[RecordOutcome[Any], None, None]:
     """One for each folder, as they come. `steps` is roughly how long each record is.
 
     `checkpoint` is called often, and may raise to end the work.
@@ -52,14 +53,14 @@ def _batches(steps: Mapping[Path, int], workers: int) -> Iterator[Batch]:
 
 
 def _until_a_death(
-    job: Job,
+    job: Job[Any],
     waiting: deque[Batch],
     workers: Workers,
     at_once: int,
     suspects: Batch,
     checkpoint: Callable[[], None],
-) -> Iterator[RecordOutcome]:
-    running: dict[Future[list[RecordOutcome]], Batch] = {}
+) -> Iterator[RecordOutcome[Any]]:
+    running: dict[Future[list[RecordOutcome[Any]]], Batch] = {}
     is_broken = False
     try:
         while running or (waiting and not is_broken):

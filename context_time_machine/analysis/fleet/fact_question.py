@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 from context_time_machine.analysis.facts.results import FactResult, Presence, successor_without
 from context_time_machine.analysis.facts.tracker import FactTracker
-from context_time_machine.analysis.fleet.curves import Course
+from context_time_machine.analysis.fleet.curves import Course, Courses
 from context_time_machine.analysis.fleet.job import RecordAnswer, counting_notes, identity_of
 from context_time_machine.analysis.fleet.results import FactRow, Outcome
 from context_time_machine.analysis.local_models.embeddings import EmbeddingService, embedder_for
@@ -30,7 +30,7 @@ class FactQuestion:
     # So that a worker does not take a later question for this one.
     id: bytes = field(default_factory=lambda: os.urandom(8))
 
-    def ask(self, recorded: Session, simulated: Iterator[Session]) -> RecordAnswer:
+    def ask(self, recorded: Session, simulated: Iterator[Session]) -> RecordAnswer[Courses]:
         with _choosing_embedder:
             tracker = _tracker(self, os.getpid())
 

@@ -4,10 +4,9 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 from context_time_machine.analysis.contexts.eviction import Strategy
-from context_time_machine.analysis.fleet.curves import Course
 from context_time_machine.analysis.fleet.results import Omission
 from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
@@ -16,21 +15,22 @@ from context_time_machine.analysis.tokens.models import Windows
 from context_time_machine.common.errors import TOO_DEEP, BadInput, DamagedRecord, TimeMachineError
 from context_time_machine.records.format.metadata import read_metadata
 
+T_co = TypeVar("T_co", covariant=True)
 
-class Question(Protocol):
+
+class Question(Protocol[T_co]):
     """What is asked of each record. It travels to the workers, so it is plain data."""
 
     @property
     def agent(self) -> str | None: ...
 
-    def ask(self, recorded: Session, simulated: Iterator[Session]) -> "RecordAnswer":
+    def ask(self, recorded: Session, simulated: Iterator[Session]) -> "RecordAnswer[T_co]":
         """`simulated` gives the run under each strategy in turn."""
 
 
 @dataclass(frozen=True, slots=True)
-class RecordAnswer:
-    # For each strategy, a course for each fact, or the opening's alone.
-    courses: list[list[Course]]
+class RecordAnswer(Generic[T_co]):
+    found: T_co
     notes: list[str]
 
 
@@ -54,11 +54,11 @@ def counting_notes(session: Session) -> list[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class RecordOutcome:
+class RecordOutcome(Generic[T_co]):
     """What came of one record: an answer, or why there is none."""
 
     folder: Path
-    answer: RecordAnswer | None = None
+    answer: RecordAnswer[T_co] | None = None
     omission: Omission | None = None
     problem: str | None = None
     # Those of the job's `models` that it uses.
@@ -66,15 +66,15 @@ class RecordOutcome:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Job:
-    question: Question
+class Job(Generic[T_co]):
+    question: Question[T_co]
     limit: int | None
     strategies: Sequence[Strategy | None]
     window: Windows
     # The models that the user gave a window or a price for.
     models: frozenset[str]
 
-    def run(self, folders: Sequence[Path]) -> list[RecordOutcome]:
+    def run(self, folders: Sequence[Path]) -> list[RecordOutcome[T_co]]:
         """Raises only for what is wrong with the job itself, and would be for any record."""
         try:
             limits = self._limits()
@@ -92,7 +92,7 @@ class Job:
                 f"on a worker, {error}; install it there, or give file.py:function in a shared folder"
             ) from None
 
-    def _examine(self, folder: Path, limits: list[Limits]) -> RecordOutcome:
+    def _examine(self, folder: Path, limits: list[Limits]) -> RecordOutcome[T_co]:
         try:
             return self._finding(folder, limits)
         except BadInput:
@@ -106,7 +106,7 @@ class Job:
             problem = f"record {folder.name} could not be analysed: {error!r}"
         return RecordOutcome(folder, problem=problem)
 
-    def _finding(self, folder: Path, limits: list[Limits]) -> RecordOutcome:
+    def _finding(self, folder: Path, limits: list[Limits]) -> RecordOutcome[T_co]:
         if not is_readable(folder):
             return RecordOutcome(folder)
         try:

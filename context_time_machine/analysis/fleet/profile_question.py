@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from context_time_machine.analysis.changes.diff import diff
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.fleet.curves import WHOLE, Course
+from context_time_machine.analysis.fleet.curves import WHOLE, Course, Courses
 from context_time_machine.analysis.fleet.job import RecordAnswer, counting_notes, identity_of
 from context_time_machine.analysis.fleet.results import Outcome, ProfileRow
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer, TokenProfile
@@ -24,7 +24,7 @@ class ProfileQuestion:
     agent: str | None
     price: Prices
 
-    def ask(self, recorded: Session, simulated: Iterator[Session]) -> RecordAnswer:
+    def ask(self, recorded: Session, simulated: Iterator[Session]) -> RecordAnswer[Courses]:
         busiest = Counter(turn.agent_name for turn in recorded.turns)
         agent = self.agent or max(busiest, key=lambda name: (name == MAIN, busiest[name]))
         opening = _opening_of(next(turn for turn in recorded.turns if turn.agent_name == agent))

@@ -16,7 +16,7 @@ from context_time_machine.cli.commands.common import (
     together,
     usage_error,
 )
-from context_time_machine.cli.commands.fleet import fleet_options, open_one, report_on_all
+from context_time_machine.cli.commands.fleet import fleet_options, open_one, report_on_retention
 from context_time_machine.cli.commands.limits import open_session
 
 _matching_options = together(
@@ -93,7 +93,7 @@ def fact(
             method=method,
             embedding_model=embedding_model,
         )
-        report_on_all(analyse, reference, full=full, as_json=as_json, **options)
+        report_on_retention(analyse, reference, full=full, as_json=as_json, **options)
         return
     from context_time_machine.analysis.facts.tracker import FactTracker
 

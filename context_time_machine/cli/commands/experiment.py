@@ -18,7 +18,9 @@ from context_time_machine.cli.commands.common import (
 from context_time_machine.cli.commands.limits import limit_options, open_session
 from context_time_machine.cli.flags.experiments import BLAME_FLAGS, WHY_FLAGS, run_blame, run_why
 
-_step_option = click.option("--step", type=int, required=True, metavar="N", help="The step that went wrong.")
+_step_option = click.option(
+    "--step", type=int, metavar="N", help="The step that went wrong, which `diagnose` finds.  [required]"
+)
 
 
 @click.command()
@@ -68,6 +70,14 @@ def blame(reference: str, good: str | None, as_json: bool, **flags: Any) -> int:
 def _opened(
     reference: str, limit: int | None, strategy: str | None, window: tuple[str, ...], **flags: Any
 ) -> dict[str, Any]:
+    from context_time_machine.records.format.layout import store_root
+    from context_time_machine.records.format.store_commands import command_for
+
+    if flags["step"] is None:
+        finder = command_for(store_root(directory()), "diagnose", reference)
+        raise usage_error(
+            f"Missing option '--step': give the step that went wrong, or find it with `{finder}`"
+        )
     session = open_session(reference, limit, strategy, window)
     return flags | {"record": session, "dir": directory(), "reads_pipe": True}
 

@@ -1,11 +1,12 @@
-"""What `--all` adds to `fact` and `profile`."""
+"""What `--all` adds to `fact`, `profile` and `diagnose`."""
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
@@ -21,7 +22,11 @@ from context_time_machine.common.errors import BadInput
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.fleet.results import FleetReport
+    from context_time_machine.analysis.fleet.suspect_groups import FleetDiagnosis
     from context_time_machine.analysis.session.session import Session
+    from context_time_machine.cli.views.text import Shown
+
+R = TypeVar("R", bound="FleetReport | FleetDiagnosis")
 
 _STDOUT = "-"
 
@@ -31,15 +36,13 @@ def _csv_option(flag: str, what: str) -> Callable[[Any], Any]:
     return click.option(flag, metavar="[FILE]", is_flag=False, flag_value=_STDOUT, help=help)
 
 
-fleet_options = together(
-    comparing_limit_options,
+all_options = together(
     click.option(
         "--all", "every_record", is_flag=True, help="Analyse every record, or all that the filters keep."
     ),
     selection_options,
     click.option("--forks", is_flag=True, help="With --all, count forks and experiments' samples too."),
     _csv_option("--csv", "the table"),
-    _csv_option("--curve-csv", "the curve"),
     click.option(
         "--jobs",
         "-j",
@@ -49,50 +52,70 @@ fleet_options = together(
     ),
     click.option("--cluster", metavar="ADDRESS", help="With --all, use the Dask cluster of this scheduler."),
 )
+fleet_options = together(comparing_limit_options, all_options, _csv_option("--curve-csv", "the curve"))
+
+
+def given_flags(values: dict[str, Any]) -> list[str]:
+    given = (name for name, value in values.items() if value is not False and value not in (None, ()))
+    return [f"--{name.replace('_', '-')}" for name in given]
+
+
+def refuse_without_all(for_all: dict[str, Any]) -> None:
+    if flags := given_flags(for_all):
+        raise BadInput(f"{flags[0]} applies across records; add --all, or leave it out")
 
 
 def open_one(
     reference: str, limit: int | None, strategies: tuple[str, ...], window: tuple[str, ...], **for_all: Any
 ) -> "Session":
-    for name, value in for_all.items():
-        if value is not False and value not in (None, ()):
-            raise BadInput(f"--{name.replace('_', '-')} applies across records; add --all, or leave it out")
+    refuse_without_all(for_all)
     return open_session(reference, limit, strategies[-1] if strategies else None, window)
 
 
-def report_on_all(
+def report_on_retention(
     analyse: "Callable[..., FleetReport]",
     reference: str | None,
     *,
     full: bool,
+    strategies: tuple[str, ...],
+    **options: Any,
+) -> None:
+    from context_time_machine.cli.views.fleet import fleet_view
+
+    report_on_all(analyse, partial(fleet_view, full=full), reference, strategy=strategies, **options)
+
+
+def report_on_all(
+    analyse: Callable[..., R],
+    view: "Callable[[R, int], Iterable[Shown]]",
+    reference: str | None,
+    *,
     as_json: bool,
     csv: str | None,
-    curve_csv: str | None,
-    strategies: tuple[str, ...],
+    curve_csv: str | None = None,
     window: tuple[str, ...],
     **options: Any,
 ) -> None:
+    """`view` is given the report and the terminal's width."""
     from context_time_machine.cli.terminal import Terminal
-    from context_time_machine.cli.views.fleet import fleet_view
     from context_time_machine.reports.fleet import remarks_on
 
     if reference is not None:
         raise BadInput(f"--all takes no record; to choose by name, give --name {reference}")
     _check_outputs([each for each in (_STDOUT if as_json else None, csv, curve_csv) if each is not None])
     with _progress() as progress:
-        report = analyse(
-            **options, strategy=strategies, window=windows_of(window), progress=progress, dir=directory()
-        )
-    for path, text in ((csv, report.to_csv), (curve_csv, report.curve_to_csv)):
-        if path is not None:
-            _write_csv(path, text())
+        report = analyse(**options, window=windows_of(window), progress=progress, dir=directory())
+    if csv is not None:
+        _write_csv(csv, report.to_csv())
+    if curve_csv is not None:
+        _write_csv(curve_csv, cast("FleetReport", report).curve_to_csv())
     if as_json or _STDOUT in (csv, curve_csv):
         print_notes(remarks_on(report, full=True))
         if as_json:
             print_json(report.to_dict())
     else:
         terminal = Terminal()
-        terminal.show(fleet_view(report, terminal.width, full=full))
+        terminal.show(view(report, terminal.width))
 
 
 def _check_outputs(paths: list[str]) -> None:

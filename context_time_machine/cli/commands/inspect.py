@@ -15,7 +15,7 @@ from context_time_machine.cli.commands.common import (
     record_argument,
     usage_error,
 )
-from context_time_machine.cli.commands.fleet import fleet_options, open_one, report_on_all
+from context_time_machine.cli.commands.fleet import fleet_options, open_one, report_on_retention
 from context_time_machine.cli.commands.limits import check_models, limit_options, open_session
 from context_time_machine.cli.flags.common import PRICE, prices
 
@@ -97,7 +97,9 @@ def profile(
     if every_record:
         from context_time_machine.operations.fleet import profile_all
 
-        report_on_all(partial(profile_all, price=by_model), reference, full=full, as_json=as_json, **options)
+        report_on_retention(
+            partial(profile_all, price=by_model), reference, full=full, as_json=as_json, **options
+        )
         return
     if reference is None:
         raise usage_error("Missing argument 'REC': give a record, or --all")

@@ -13,12 +13,14 @@ if TYPE_CHECKING:
 
 _STRATEGIES = "oldest-first, sliding-window, local-global or module:function."
 _LIMIT = click.option("--limit", type=int, metavar="N", help="Simulate eviction down to N tokens.")
-_WINDOW = click.option(
+window_option = click.option(
     "--window", metavar="[MODEL=]N", multiple=True, help="The model's context window. Repeatable."
 )
 
 limit_options = together(
-    _LIMIT, click.option("--strategy", metavar="S", help=f"{_STRATEGIES}  [default: the model's]"), _WINDOW
+    _LIMIT,
+    click.option("--strategy", metavar="S", help=f"{_STRATEGIES}  [default: the model's]"),
+    window_option,
 )
 comparing_limit_options = together(
     _LIMIT,
@@ -29,7 +31,7 @@ comparing_limit_options = together(
         multiple=True,
         help=f"{_STRATEGIES} With --all, repeat it or say `all` to compare.  [default: the model's]",
     ),
-    _WINDOW,
+    window_option,
 )
 
 

@@ -13,6 +13,7 @@ from context_time_machine.analysis.session.search import search
 from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.cli.commands import manage, share
 from context_time_machine.cli.flags.common import prices
+from context_time_machine.cli.flags.diagnose import DIAGNOSE_FLAGS
 from context_time_machine.cli.flags.experiments import BLAME_FLAGS, WHY_FLAGS
 from context_time_machine.cli.shell.cursor import Cursor
 from context_time_machine.cli.shell.registry import (
@@ -233,6 +234,14 @@ def _diverge(state: ShellState, arguments: str) -> Iterable[Shown]:
     a, b = state.cursor.session, load(unquote(rest), dir=state.directory)
     result = finder.find(a, b, agent=_last(flags, "agent"))
     return divergence_view(result, a, b, state.width, full="full" in flags, how_to_unfold="--full")
+
+
+@REPLAY.command("diagnose [FLAGS]", words=("--full", *spellings(DIAGNOSE_FLAGS)))
+def _diagnose(state: ShellState, arguments: str) -> Iterable[Shown]:
+    """Find where the run went wrong; --against REC helps"""
+    from context_time_machine.cli.shell.experiment_commands import diagnose_run
+
+    return diagnose_run(state, arguments)
 
 
 @REPLAY.command("why TEXT [FLAGS]", words=("--step", *spellings(WHY_FLAGS)))

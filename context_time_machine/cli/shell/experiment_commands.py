@@ -1,4 +1,4 @@
-"""`why` and `blame` at the prompt. They take the flags of the commands."""
+"""`diagnose`, `why` and `blame` at the prompt. They take the flags of the commands."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,6 +7,7 @@ import click
 
 from context_time_machine.cli.flags import experiments
 from context_time_machine.cli.flags.common import flag
+from context_time_machine.cli.flags.diagnose import DIAGNOSE_FLAGS, refuse_stray_words, run_diagnosis
 from context_time_machine.cli.flags.experiments import BLAME_FLAGS, WHY_FLAGS
 from context_time_machine.cli.shell.registry import (
     ShellState,
@@ -16,11 +17,29 @@ from context_time_machine.cli.shell.registry import (
     split_words,
     unquote,
 )
+from context_time_machine.cli.terminal import Terminal
+from context_time_machine.cli.views.diagnosis import diagnosis_view
 from context_time_machine.cli.views.text import Shown
+from context_time_machine.reports.diagnosis.result import RunDiagnosis
 from context_time_machine.reports.forks.causes import blame_report, why_report
 
 _STEP = flag("step", "", "N", type=int)
 _WHY: list[click.Parameter] = [_STEP, flag("fact", "", "TEXT"), *WHY_FLAGS]
+
+
+def diagnose_run(state: ShellState, arguments: str) -> Iterable[Shown]:
+    words = split_words(arguments)
+    given = parse_flags(list(words), [flag("full", ""), *DIAGNOSE_FLAGS])
+    refuse_stray_words(words, given["command"])
+    full = given.pop("full")
+
+    def show(found: RunDiagnosis) -> None:
+        # At once, since an error may follow it.
+        terminal = Terminal()
+        terminal.show(diagnosis_view(found, terminal.screen_width, full=full, in_shell=True))
+
+    run_diagnosis(show, record=state.cursor.session, dir=state.directory, reads_pipe=False, **given)
+    return []
 
 
 def run_why(state: ShellState, arguments: str) -> Iterable[Shown]:
