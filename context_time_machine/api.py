@@ -122,17 +122,20 @@ def diagnose(
     record: Importable | Session,
     *,
     against: Importable | Session | Iterable[Importable | Session] = (),
+    judge: str | None = None,
     **options: Any,
 ) -> RunDiagnosis:
     """Rank the steps at which a run may have gone wrong. With a check, or `against` and `yes`, prove one.
 
-    The keyword arguments are the flags of `timemachine diagnose`.
+    The keyword arguments are the flags of `timemachine diagnose`. If consent is needed and is not given,
+    the error's `report` holds the offline diagnosis.
     """
     arguments, terminal = _apart_from_consent(locals())
+    prove = bool(options.get("yes"))
     from context_time_machine.operations.diagnose import DiagnoseRequest, plan, run
 
     with terminal as callbacks:
-        return run(plan(DiagnoseRequest.from_keywords(**arguments)), callbacks)
+        return run(plan(DiagnoseRequest.from_keywords(**arguments, prove=prove)), callbacks)
 
 
 def why(

@@ -119,8 +119,9 @@ class _Events(LazyEvents):
 class MemoryRecord(Record):
     """`folder` is the file that it came from."""
 
-    def __init__(self, imported: Import) -> None:
-        self.imported = imported
+    def __init__(self, imported: Import, runs_in_file: int = 0) -> None:
+        """`runs_in_file` is 0 unless a command that is given only the path would read the same runs."""
+        self.imported, self.runs_in_file = imported, runs_in_file
         self.metadata, self.folder, self._contents, _ = imported
         contents = self._contents
         self._ranges = RangeReader(lambda line: (contents.afters[line], contents.holders[line]))

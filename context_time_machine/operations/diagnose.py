@@ -1,55 +1,178 @@
 """From a failed run to its suspect steps and, given consent, to the step and the cause."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from context_time_machine.analysis.session.loader import Importable, load
 from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.suspects.against import against
 from context_time_machine.analysis.suspects.detection import detect
+from context_time_machine.analysis.suspects.findings import Finding, Suspect
 from context_time_machine.analysis.suspects.ranking import rank
+from context_time_machine.common.errors import BadInput
+from context_time_machine.operations.diagnosis_advice import Adviser
+from context_time_machine.operations.good_runs import Source, Sources, as_recorded, open_good_runs
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Quote
-from context_time_machine.replay.experiments.sampling.spending import Budget
-from context_time_machine.replay.options import RecordOptions
-from context_time_machine.reports.diagnosis.result import ALONE, RunDiagnosis, unproved
-from context_time_machine.reports.record import cautions_about
+from context_time_machine.replay.experiments.diagnose.options import ProofOptions
+from context_time_machine.replay.experiments.diagnose.run import ProofRun
+from context_time_machine.replay.experiments.judge.reader import RunReader
+from context_time_machine.replay.experiments.next_commands import about_secret_headers
+from context_time_machine.replay.experiments.sampling.checks import KEYWORDS, Check
+from context_time_machine.replay.experiments.sampling.scheduler import Scheduler
+from context_time_machine.replay.experiments.sampling.spending import about_spending, total_cost
+from context_time_machine.replay.metering.bills import spend_in
+from context_time_machine.reports.diagnosis.result import RunDiagnosis, offline_diagnosis
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiagnoseRequest(Budget, RecordOptions):
-    record: Importable | Session
-    against: Any = ()
+class DiagnoseRequest(ProofOptions):
+    """The check holds the judge. With neither, and without `prove`, nothing is sent."""
+
+    record: Source
+    against: Sources = ()
+    # With no check, test whether the run can act as a good run did.
+    prove: bool = False
 
     @classmethod
     def from_keywords(cls, **keywords: Any) -> Self:
-        return cls(**keywords)
+        """As the constructor, but the check and the judge are given by their flags: `expect`, `judge`..."""
+        check = Check(**{name: keywords.pop(name) for name in KEYWORDS if name in keywords})
+        return cls(check=check, **keywords)
 
 
-@dataclass(frozen=True)
+class UnfinishedDiagnosis(BadInput):
+    """Consent was refused, or a check is broken. `report` has what was found before that."""
+
+    report: RunDiagnosis
+
+
+class _Work:
+    """All that calls a model, under one budget and one consent. Raises BadInput if none of it can run."""
+
+    def __init__(
+        self,
+        request: DiagnoseRequest,
+        session: Session,
+        goods: Sequence[Session],
+        findings: Sequence[Finding],
+        suspects: Sequence[Suspect],
+        confirm: Confirm | None,
+        *,
+        proves: bool,
+    ) -> None:
+        judge, confirm = request.check.judge, request.confirmer(confirm)
+
+        def reader_on(scheduler: Scheduler) -> RunReader | None:
+            return RunReader(scheduler, session, judge, request, confirm, findings) if judge else None
+
+        self.scheduler = Scheduler(request, request.dir)
+        self.reader = reader_on(self.scheduler)
+        self.proof: ProofRun | None = None
+        # Why the judge must work alone.
+        self.refusal: BadInput | None = None
+        if not proves:
+            return
+        try:
+            if request.max_calls is None:
+                # The search's own cap is raised by what the judge needs, which only a reader can tell.
+                cap = request.calls_to_allow(session) + (self.reader.quote().calls if self.reader else 0)
+                self.scheduler = Scheduler(replace(request, max_calls=cap), request.dir)
+                self.reader = reader_on(self.scheduler)
+            self.proof = ProofRun(self.scheduler, session, request, suspects, goods, confirm)
+        except BadInput as error:
+            if not self.reader:
+                raise
+            self.refusal = error
+
+    def quote(self) -> Quote:
+        quotes = [part.quote() for part in (self.reader, self.proof) if part]
+        budget = self.scheduler.budget
+        refused = [f"No experiment can run: {self.refusal.worded('flag')}."] if self.refusal else []
+        return Quote(
+            what=", and then ".join(quote.what for quote in quotes),
+            calls=sum(quote.calls for quote in quotes),
+            is_exact=all(quote.is_exact for quote in quotes),
+            where=" and ".join(dict.fromkeys(quote.where for quote in quotes if quote.where)),
+            cost=total_cost([quote.cost for quote in quotes]),
+            max_calls=budget.max_calls,
+            max_cost=budget.max_cost,
+            effects=" ".join(quote.effects for quote in quotes if quote.effects) or None,
+            cautions=[*dict.fromkeys(text for quote in quotes for text in quote.cautions), *refused],
+        )
+
+
+@dataclass
 class DiagnosePlan:
     quote: Quote
-    offline: RunDiagnosis
+    # The diagnosis as far as it has got. Before `run`, that is the offline one.
+    partial_result: RunDiagnosis
+    # Why the judge or the experiments that were asked for cannot run.
+    refusal: BadInput | None
+    session: Session
+    findings: list[Finding]
+    adviser: Adviser
+    work: _Work | None
 
 
 def plan(request: DiagnoseRequest, confirm: Confirm | None = None) -> DiagnosePlan:
-    record = request.record
-    session = record if isinstance(record, Session) else load(record, dir=request.dir)
-    findings, notes = detect(session)
-    suspects = rank(session, findings)
-    outcome, conclusion = unproved(suspects)
-    offline = RunDiagnosis(
-        id=session.session_id,
-        name=session.name,
-        steps=session.turn_count,
-        run_outcome=None,
-        level=ALONE,
-        against=[],
-        suspects=suspects,
-        outcome=outcome,
-        conclusion=conclusion,
-        notes=[*notes, *(caution.text for caution in cautions_about(session))],
-    )
-    return DiagnosePlan(Quote(what="an offline diagnosis"), offline)
+    session = as_recorded(request.record, request.dir)
+    goods, notes = open_good_runs(request.against, session, request.dir)
+    session.turns_of(request.agent)
+    detection = detect(session)
+    findings, has_good_action = detection.findings, False
+    if goods and session.turns:
+        compared = against(session, goods)
+        findings, has_good_action = [*compared.findings, *findings], compared.good_action is not None
+        notes += compared.notes
+    found = offline_diagnosis(session, goods, rank(session, findings), [*notes, *detection.notes])
+
+    reads = bool(session.turns and request.check.judge)
+    proves = bool(session.turns and (request.check or (has_good_action and (request.prove or reads))))
+    work = refusal = None
+    if reads or proves:
+        try:
+            work = _Work(request, session, goods, findings, found.suspects, confirm, proves=proves)
+            refusal = work.refusal
+        except BadInput as error:
+            refusal = error
+        found = found.noting(*about_secret_headers(request.for_one_step(Check())))
+    elif request.prove and session.turns:
+        found = found.noting("Nothing was sent: a test needs a check, or a good run that acts otherwise.")
+    if refusal:
+        found = found.stopping(refusal, "No experiment could run" if work else "Nothing could be sent")
+    adviser = Adviser(request, session, goods)
+    found = adviser.advised(found, could_prove=has_good_action and not proves)
+    quote = work.quote() if work else Quote(what="an offline diagnosis")
+    return DiagnosePlan(quote, found, refusal, session, findings, adviser, work)
 
 
 def run(plan: DiagnosePlan, callbacks: Callbacks) -> RunDiagnosis:
-    return plan.offline
+    """Whatever it raises, `plan.partial_result` keeps what was found."""
+    found, work = plan.partial_result, plan.work
+    if work is None:
+        return found
+    try:
+        with work.scheduler.running(plan.quote, callbacks):
+            if work.reader:
+                reading = work.reader.run()
+                found = found.with_reading(reading, rank(plan.session, [*plan.findings, *reading.findings]))
+            if work.proof:
+                found = found.with_proof(work.proof.run(found.suspects))
+    except BadInput as error:
+        unfinished = UnfinishedDiagnosis(error.problem, hint=error.hint)
+        unfinished.report = _end(plan, work, found.stopping(error, "It stopped"), can_go_on=True)
+        raise unfinished from error.__cause__
+    except KeyboardInterrupt:
+        _end(plan, work, found.halting("It was interrupted."), can_go_on=True)
+        raise
+    return _end(plan, work, found, can_go_on=found.outcome == "stopped" and not plan.refusal)
+
+
+def _end(plan: DiagnosePlan, work: _Work, found: RunDiagnosis, *, can_go_on: bool) -> RunDiagnosis:
+    account = work.scheduler.account
+    spend = spend_in(account)
+    found = replace(found, calls=spend.calls, cost=spend.dollars and round(spend.dollars, 8))
+    plan.partial_result = plan.adviser.advised(
+        found.noting(*about_spending(spend, account)), can_go_on=can_go_on
+    )
+    return plan.partial_result

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -52,7 +53,7 @@ class SessionLoader:
                 f"{what} holds {len(records):,} runs; store them with `timemachine load` and open one, "
                 "or use SessionLoader().load_all"
             )
-        return _session(records[0])
+        return _sessions(source, records, is_plain=not (format or turns or model or roles))[0]
 
     def load_all(
         self,
@@ -64,7 +65,8 @@ class SessionLoader:
         roles: Roles = None,
     ) -> list[Session]:
         """Every run in a file or a folder. Nothing is written."""
-        return list(map(_session, _records(source, format, turns, model, roles)))
+        records = _records(source, format, turns, model, roles)
+        return _sessions(source, records, is_plain=not (format or turns or model or roles))
 
     def store(
         self,
@@ -131,8 +133,13 @@ def _stored(record: Reference, directory: Directory) -> Path | None:
         raise
 
 
-def _session(record: Import | Record) -> Session:
-    return Session(RecordIndex(MemoryRecord(record) if isinstance(record, Import) else record))
+def _sessions(source: Importable, records: Sequence[Import | Record], *, is_plain: bool) -> list[Session]:
+    """`is_plain` if the source was read with no option."""
+    is_named = is_plain and isinstance(source, str | os.PathLike) and source != "-"
+    runs = list(records)
+    in_file = Counter(run.path for run in runs if is_named and isinstance(run, Import) and run.path.is_file())
+    opened = (MemoryRecord(run, in_file[run.path]) if isinstance(run, Import) else run for run in runs)
+    return [Session(RecordIndex(record)) for record in opened]
 
 
 def _records(

@@ -76,6 +76,11 @@ class Session:
         """Not part of the public API."""
         return f"The record missed some model calls: {'; '.join(self.missed_calls)}."
 
+    @property
+    def opens_by_path(self) -> bool:
+        """Whether a command that is given `path` opens this run. Not part of the public API."""
+        return not isinstance(self.record, MemoryRecord) or self.record.runs_in_file == 1
+
     @cached_property
     def file_history(self) -> FileHistory:
         """Not part of the public API."""

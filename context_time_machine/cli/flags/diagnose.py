@@ -50,6 +50,9 @@ def run_diagnosis(
     planned = plan(DiagnoseRequest.from_keywords(prove=yes, **common.keywords_from(flags)), trust_asker())
     try:
         with for_samples(yes=yes, reads_pipe=reads_pipe) as callbacks:
-            return run(planned, callbacks)
+            found = run(planned, callbacks)
     finally:
         show(planned.partial_result)
+    if planned.refusal:
+        raise planned.refusal
+    return found

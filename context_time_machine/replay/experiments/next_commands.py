@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 from context_time_machine.analysis.session.session import Session
@@ -20,34 +21,48 @@ _UNNAMED = re.compile(r"^__main__:|:<lambda>$")
 _FOR_OPENING = ("--dir", "--limit", "--strategy", "--window")
 
 
-def next_command(options: SamplingOptions, verb: str, session: Session, step: int, *words: str) -> str | None:
+def next_command(
+    options: SamplingOptions,
+    verb: str,
+    session: Session,
+    step: int | None,
+    *words: str,
+    program: Sequence[str] = (),
+) -> str | None:
     """Another command on the same step, to the same model, under the same caps. None if it cannot be typed.
 
     Secrets are left out, or masked where the command can put them back.
     """
     limits, known_secrets = session.limits, KnownSecrets()
-    # A masked check would judge differently, and a function must be one that can be imported.
-    if verb != "fork" and any(
-        known_secrets.mask(word) != word or _UNNAMED.search(word) for word in options.check.flags
-    ):
+    if not session.opens_by_path or (verb != "fork" and not can_be_typed(options.check.flags)):
         return None
     is_simulated = bool(limits.limit or limits.strategy)
     if (verb == "fork" and is_simulated) or not isinstance(limits.strategy, str | None):
         return None
     flags = [(flag, str(value)) for flag, value in _options(options, verb, session) if value is not None]
     own = [*words, *(flags_for(options.edits) or []), *["--allow-masks"] * options.allow_masks]
-    every = [verb, reference_to(session, options), "--step", str(step), *map(known_secrets.mask, own)]
+    own[:0] = [] if step is None else ["--step", str(step)]
+    every = [verb, reference_to(session, options), *map(known_secrets.mask, own)]
     every += [word for flag in flags for word in flag]
+    every += ["--", *map(known_secrets.mask, program)] if program else []
     command = command_lines.join(["timemachine", *every])
     is_too_long = verb == "fork" and len(command) > _LONGEST_FORK
     return None if is_too_long or "\0" in "".join(every) else command
 
 
+def can_be_typed(words: Iterable[str]) -> bool:
+    """A masked check or command would act differently, and a function must be one that can be imported."""
+    mask = KnownSecrets().mask
+    return not any(mask(word) != word or _UNNAMED.search(word) for word in words)
+
+
 def as_typed_in_the_shell(command: str) -> str:
-    _, verb, _, *words = command_lines.split(command)
+    _, verb, _, *every = command_lines.split(command)
+    words = list(takewhile("--".__ne__, every))
+    program = every[len(words) :]
     while len(words) > 1 and words[-2] in _FOR_OPENING:
         del words[-2:]
-    return command if verb == "fork" else command_lines.join([verb, *words])
+    return command if verb == "fork" else command_lines.join([verb, *words, *program])
 
 
 def reference_to(session: Session, options: SamplingOptions) -> str:

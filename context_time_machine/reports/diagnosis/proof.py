@@ -1,0 +1,61 @@
+"""What the experiments of a diagnosis proved, and the counts behind that."""
+
+from collections.abc import Iterator
+
+from context_time_machine.common.wording import plural, squeeze
+from context_time_machine.replay.experiments.changes import Culprit
+from context_time_machine.replay.experiments.diagnose.result import ForkTally, Proof
+from context_time_machine.replay.experiments.sampling.statistics import p_phrase
+from context_time_machine.reports.blocks import ASIDE, GOOD, STRONG, Block, Wrapped
+
+_TALLIES_SHOWN = 6
+
+
+def cause_lines(culprits: list[Culprit], most: int | None, rows: int | None) -> Iterator[Block]:
+    shown = culprits[:most]
+    for place, culprit in enumerate(shown):
+        label = f"Cause, part {place + 1} of {len(culprits)}: " if culprits[1:] else "Cause: "
+        yield Wrapped([(label, STRONG), _what_is_wrong(culprit)], rows, hanging=3)
+        yield Wrapped([(f'"{culprit.content}"', GOOD)], rows, indent=5, hanging=1)
+        if culprit.replacement is not None:
+            yield Wrapped(
+                [("the good run has: ", ASIDE), f'"{culprit.replacement}"'], rows, indent=5, hanging=2
+            )
+
+
+def _what_is_wrong(culprit: Culprit) -> str:
+    role = squeeze(culprit.role, 24)
+    what = f"the {role} {squeeze(culprit.name, 40)}" if culprit.name else f"{role} message {culprit.position}"
+    return {
+        "restore": f"the context lost this at step {culprit.left_at} ({what} of step {culprit.step}).",
+        "remove": f"the context holds this ({what}).",
+        "replace": f"{what} differs from the good run's.",
+        "add": f"the context lacks this ({what} of the good run).",
+    }[culprit.action]
+
+
+def count_lines(proof: Proof, rows: int | None) -> Iterator[Block]:
+    """With `rows`, only what the conclusion does not say."""
+    if proof.step_check:
+        yield Wrapped([(f"The step's check: {proof.step_check.rstrip('.')}.", ASIDE)], rows, hanging=3)
+    if tallies := [tally for tally in proof.fork_points if tally.samples]:
+        shown = tallies if rows is None else _nearest(tallies, proof)
+        counts = ", ".join(f"{tally.step}: {tally.passes}/{tally.samples}" for tally in shown)
+        more = f" and {plural(len(tallies) - len(shown), 'more step')}" * (len(shown) < len(tallies))
+        yield Wrapped([(f"Unchanged forks that passed, by step: {counts}{more}.", ASIDE)], rows, hanging=3)
+    if rows is not None:
+        return
+    for test in proof.confirmations:
+        sides = (f"{side.description} {side.passes}/{side.samples}" for side in (test.better, test.worse))
+        yield Wrapped(
+            [(f"Fresh samples: {', against '.join(sides)} ({p_phrase(test.p_value)}).", ASIDE)], hanging=3
+        )
+    for tried in proof.experiments:
+        counts = f"{tried.passes}/{tried.samples}"
+        yield Wrapped([(f"The step alone, {tried.name} ({tried.description}): {counts}.", ASIDE)], hanging=3)
+
+
+def _nearest(tallies: list[ForkTally], proof: Proof) -> list[ForkTally]:
+    centre = proof.decisive_step or (proof.step_range[0] if proof.step_range else 0)
+    nearest = sorted(tallies, key=lambda tally: abs(tally.step - centre))[:_TALLIES_SHOWN]
+    return [tally for tally in tallies if tally in nearest]
