@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from context_time_machine._version import __version__
 
 if TYPE_CHECKING:
+    from context_time_machine.analysis.actions.calls import ToolAction
     from context_time_machine.analysis.changes.diff import diff
     from context_time_machine.analysis.changes.files import files
     from context_time_machine.analysis.divergence.finder import DivergenceFinder
@@ -18,8 +19,11 @@ if TYPE_CHECKING:
     from context_time_machine.analysis.session.loader import SessionLoader, load
     from context_time_machine.analysis.session.reconstructor import ContextReconstructor
     from context_time_machine.analysis.session.session import Session
+    from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
+    from context_time_machine.analysis.suspects.run_view import RunView, StepView
     from context_time_machine.api import blame, compare, diagnose, fork, rerun, why
     from context_time_machine.common.errors import RerunMismatch, TimeMachineError
+    from context_time_machine.history.edits import DropMessage, InsertMessage, ReplaceText, RestoreMessage
     from context_time_machine.operations.checkout import checkout
     from context_time_machine.operations.fleet import diagnose_all, fact_all, profile_all
     from context_time_machine.recorder.attach.listener import standby
@@ -35,13 +39,23 @@ if TYPE_CHECKING:
 __all__ = [
     "ContextReconstructor",
     "DivergenceFinder",
+    "DropMessage",
     "EmbeddingService",
+    "Evidence",
     "FactTracker",
+    "Finding",
+    "InsertMessage",
+    "Repair",
+    "ReplaceText",
     "RerunMismatch",
+    "RestoreMessage",
+    "RunView",
     "Session",
     "SessionLoader",
+    "StepView",
     "TimeMachineError",
     "TokenAnalyzer",
+    "ToolAction",
     "__version__",
     "agent",
     "blame",
@@ -73,13 +87,23 @@ __all__ = [
 _MODULES = {
     "ContextReconstructor": "analysis.session.reconstructor",
     "DivergenceFinder": "analysis.divergence.finder",
+    "DropMessage": "history.edits",
     "EmbeddingService": "analysis.local_models.embeddings",
+    "Evidence": "analysis.suspects.findings",
     "FactTracker": "analysis.facts.tracker",
+    "Finding": "analysis.suspects.findings",
+    "InsertMessage": "history.edits",
+    "Repair": "analysis.suspects.findings",
+    "ReplaceText": "history.edits",
     "RerunMismatch": "common.errors",
+    "RestoreMessage": "history.edits",
+    "RunView": "analysis.suspects.run_view",
     "Session": "analysis.session.session",
     "SessionLoader": "analysis.session.loader",
+    "StepView": "analysis.suspects.run_view",
     "TimeMachineError": "common.errors",
     "TokenAnalyzer": "analysis.profile.analyzer",
+    "ToolAction": "analysis.actions.calls",
     "agent": "recorder.blocks",
     "blame": "api",
     "checkout": "operations.checkout",

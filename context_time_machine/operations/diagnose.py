@@ -122,7 +122,7 @@ def plan(request: DiagnoseRequest, confirm: Confirm | None = None) -> DiagnosePl
     findings, has_good_action = detection.findings, False
     if goods and session.turns:
         compared = against(session, goods)
-        findings, has_good_action = [*compared.findings, *findings], compared.good_action is not None
+        findings, has_good_action = [*compared.findings, *findings], compared.expected is not None
         notes += compared.notes
     found = offline_diagnosis(session, goods, rank(session, findings), [*notes, *detection.notes])
 
@@ -151,20 +151,20 @@ def run(plan: DiagnosePlan, callbacks: Callbacks) -> RunDiagnosis:
     found, work = plan.partial_result, plan.work
     if work is None:
         return found
-    try:
-        with work.scheduler.running(plan.quote, callbacks):
+    with work.scheduler.running(plan.quote, callbacks):
+        try:
             if work.reader:
                 reading = work.reader.run()
                 found = found.with_reading(reading, rank(plan.session, [*plan.findings, *reading.findings]))
             if work.proof:
                 found = found.with_proof(work.proof.run(found.suspects))
-    except BadInput as error:
-        unfinished = UnfinishedDiagnosis(error.problem, hint=error.hint)
-        unfinished.report = _end(plan, work, found.stopping(error, "It stopped"), can_go_on=True)
-        raise unfinished from error.__cause__
-    except KeyboardInterrupt:
-        _end(plan, work, found.halting("It was interrupted."), can_go_on=True)
-        raise
+        except BadInput as error:
+            unfinished = UnfinishedDiagnosis(error.problem, hint=error.hint)
+            unfinished.report = _end(plan, work, found.stopping(error, "It stopped"), can_go_on=True)
+            raise unfinished from error.__cause__
+        except KeyboardInterrupt:
+            _end(plan, work, found.halting("It was interrupted."), can_go_on=True)
+            raise
     return _end(plan, work, found, can_go_on=found.outcome == "stopped" and not plan.refusal)
 
 

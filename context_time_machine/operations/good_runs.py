@@ -28,7 +28,7 @@ def as_recorded(source: Source, directory: Directory) -> Session:
 
 
 def open_good_runs(given: Sources, failed: Session, directory: Directory) -> GoodRuns:
-    """One that cannot show the right action is left out, or an experiment would take a wrong one for right."""
+    """One that cannot show the right action is left out, or an experiment would aim at a wrong one."""
     usable, notes = [], []
     for good in {session.session_id: session for session in _opened(given, directory)}.values():
         name = squeeze(good.name, 40)

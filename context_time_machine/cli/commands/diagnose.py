@@ -72,6 +72,7 @@ def diagnose(
     session = open_session(reference, None, None, window)
     show = partial(_show, full=full, as_json=as_json)
     found = run_diagnosis(show, record=session, dir=directory(), reads_pipe=True, **flags)
+    show(found)
     return MISMATCH if found.error else 0
 
 

@@ -41,9 +41,9 @@ def refuse_stray_words(words: Sequence[str], command: Sequence[str]) -> None:
 
 
 def run_diagnosis(
-    show: Callable[[RunDiagnosis], object], *, yes: bool, reads_pipe: bool, **flags: Any
+    show_unfinished: Callable[[RunDiagnosis], object], *, yes: bool, reads_pipe: bool, **flags: Any
 ) -> RunDiagnosis:
-    """What was found is shown even if an error follows, as one does when consent is refused."""
+    """Before an error, such as that of a refused plan, what was found so far goes to `show_unfinished`."""
     from context_time_machine.cli.callbacks import for_samples, trust_asker
     from context_time_machine.operations.diagnose import DiagnoseRequest, plan, run
 
@@ -51,8 +51,9 @@ def run_diagnosis(
     try:
         with for_samples(yes=yes, reads_pipe=reads_pipe) as callbacks:
             found = run(planned, callbacks)
-    finally:
-        show(planned.partial_result)
-    if planned.refusal:
-        raise planned.refusal
+        if planned.refusal:
+            raise planned.refusal
+    except (BadInput, KeyboardInterrupt):
+        show_unfinished(planned.partial_result)
+        raise
     return found

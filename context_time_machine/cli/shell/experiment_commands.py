@@ -1,6 +1,7 @@
 """`diagnose`, `why` and `blame` at the prompt. They take the flags of the commands."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import click
@@ -20,7 +21,6 @@ from context_time_machine.cli.shell.registry import (
 from context_time_machine.cli.terminal import Terminal
 from context_time_machine.cli.views.diagnosis import diagnosis_view
 from context_time_machine.cli.views.text import Shown
-from context_time_machine.reports.diagnosis.result import RunDiagnosis
 from context_time_machine.reports.forks.causes import blame_report, why_report
 
 _STEP = flag("step", "", "N", type=int)
@@ -31,15 +31,12 @@ def diagnose_run(state: ShellState, arguments: str) -> Iterable[Shown]:
     words = split_words(arguments)
     given = parse_flags(list(words), [flag("full", ""), *DIAGNOSE_FLAGS])
     refuse_stray_words(words, given["command"])
-    full = given.pop("full")
-
-    def show(found: RunDiagnosis) -> None:
-        # At once, since an error may follow it.
-        terminal = Terminal()
-        terminal.show(diagnosis_view(found, terminal.screen_width, full=full, in_shell=True))
-
-    run_diagnosis(show, record=state.cursor.session, dir=state.directory, reads_pipe=False, **given)
-    return []
+    view = partial(diagnosis_view, width=state.width, full=given.pop("full"), in_shell=True)
+    found = run_diagnosis(
+        lambda unfinished: Terminal().show(view(unfinished)),
+        **given | {"record": state.cursor.session, "dir": state.directory, "reads_pipe": False},
+    )
+    return view(found)
 
 
 def run_why(state: ShellState, arguments: str) -> Iterable[Shown]:
