@@ -112,7 +112,7 @@ def plan(request: FleetRequest) -> FleetPlan:
     check_prices(price)
     Limits.checked(limit, None, window)
     strategies = _strategies(request.strategy) or {"recorded" if limit is None else "default": None}
-    job = Job[Any](
+    job: Job[Any] = Job(
         question=question,
         limit=limit,
         strategies=list(strategies.values()),
