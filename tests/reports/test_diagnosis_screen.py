@@ -14,7 +14,21 @@ from context_time_machine.reports.blocks import Wrapped
 from context_time_machine.reports.diagnosis.result import ComparedWith
 from tests.support.logs import chat, write_json
 
-PIECES = ["word", "漢字", "🙂", "e\u0301", "\x1b[2J", "\x07", "\u202e", "\ud83d", "[bold red]", "\n", "\t", " ", "`"]
+PIECES = [
+    "word",
+    "漢字",
+    "🙂",
+    "e\u0301",
+    "\x1b[2J",
+    "\x07",
+    "\u202e",
+    "\ud83d",
+    "[bold red]",
+    "\n",
+    "\t",
+    " ",
+    "`",
+]
 
 
 def hostile(rng):
@@ -22,7 +36,9 @@ def hostile(rng):
     return "x" + "".join(rng.choices(alphabet, k=rng.choice([1, 20, 600])))
 
 
-def suspect(step, summary="It erred.", quotes=("the quotation",), *, agent="main", stands_out=True, findings=1):
+def suspect(
+    step, summary="It erred.", quotes=("the quotation",), *, agent="main", stands_out=True, findings=1
+):
     evidence = [tm.Evidence(step, summary, quote) for quote in quotes]
     finding = tm.Finding(step=step, kind="kind", summary=summary, evidence=evidence)
     return Suspect(step=step, agent=agent, score=0.5, stands_out=stands_out, findings=[finding] * findings)
@@ -82,7 +98,9 @@ def test_any_diagnosis_fits_one_screen_and_ends_with_its_command(clean):
 
 
 def test_markup_is_text_and_the_rest_is_behind_a_flag(clean):
-    suspects = [suspect(step, quotes=[f"[bold]quote {step}[/] " + "long " * 90 + "end"]) for step in range(1, 31)]
+    suspects = [
+        suspect(step, quotes=[f"[bold]quote {step}[/] " + "long " * 90 + "end"]) for step in range(1, 31)
+    ]
     found = replace(clean, suspects=suspects)
     screen, whole = " ".join(rows_of(found)), " ".join(rows_of(found, full=True))
     assert "[bold]quote 1[/]" in screen and "quote 30" not in screen and 'end"' not in screen
