@@ -119,7 +119,9 @@ def _wrapped(part: Wrapped, width: int) -> Iterator[Text]:
             yield last
             return
         space = breakable.rfind(" ", (start + end) // 2, end + 1)
-        end = end if space < 0 else space
+        # A word that no row could hold is broken where it stands.
+        is_endless = " " not in breakable[space + 1 : space + room] and space + room < len(breakable)
+        end = end if space < 0 or is_endless else space
         yield Text(" " * indent) + text[start:end]
         start, indent = end + (text.plain[end] == " "), part.indent + part.hanging
 

@@ -51,10 +51,10 @@ def _verdict(found: FleetDiagnosis) -> str:
 
 
 def _fitting(groups: list[FindingGroup]) -> list[FindingGroup]:
-    """The kinds, and then as many of each one's first tools as there is room for."""
-    kinds = [list(rows) for _, rows in groupby(groups, lambda group: group.kind)]
-    places = sorted((depth, at) for at, rows in enumerate(kinds) for depth in range(len(rows)))
-    return [kinds[at][depth] for at, depth in sorted(place[::-1] for place in places[:_MOST_ROWS])]
+    """What stands out has the first claim on a row, and a kind comes before any kind's tools."""
+    depths = [depth for _, rows in groupby(groups, lambda group: group.kind) for depth, _ in enumerate(rows)]
+    claims = sorted(range(len(groups)), key=lambda at: (not groups[at].stands_out, depths[at]))
+    return [groups[at] for at in sorted(claims[:_MOST_ROWS])]
 
 
 def _cells(group: FindingGroup, analysed: RunCounts, full: bool) -> list[Phrase]:

@@ -1,9 +1,11 @@
 """A diagnosis in words, at several lengths, so that a front end can choose one that fits."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Suspect
+from context_time_machine.analysis.suspects.ranking import STANDS_OUT
 from context_time_machine.common import command_lines
 from context_time_machine.common.wording import plural, some_of, squeeze, step_ranges
 from context_time_machine.records.format.events import MAIN
@@ -13,8 +15,8 @@ from context_time_machine.reports.diagnosis.proof import cause_lines, count_line
 from context_time_machine.reports.diagnosis.result import ALONE, COMPARED, READ, RunDiagnosis
 from context_time_machine.reports.forks.causes import spending_line
 
-# Weak signs only fill the list up to so many steps.
-_SHORT_LIST = 3
+# Weak signs are shown only where nothing stands out.
+_MOST_WEAK = 3
 
 
 class Detail(NamedTuple):
@@ -22,14 +24,14 @@ class Detail(NamedTuple):
 
     # For each step that is shown, how many quotations it may have.
     quotes: Sequence[int] | None = None
-    # The most rows of one text. The leading ones have one more.
+    # The most rows of one text. The leading ones have more, and the later steps' quotations fewer.
     rows: int | None = None
     warnings: int | None = None
     culprits: int | None = None
 
     @property
     def leading_rows(self) -> int | None:
-        return self.rows and self.rows + 1
+        return self.rows and 2 * self.rows
 
 
 WHOLE = Detail()
@@ -101,7 +103,7 @@ def _shown(found: RunDiagnosis, detail: Detail) -> list[Suspect]:
         return suspects
     if found.decisive_step is not None:
         suspects = [suspect for suspect in suspects if suspect.step == found.decisive_step]
-    most = max(_SHORT_LIST, sum(suspect.stands_out for suspect in suspects))
+    most = sum(suspect.stands_out for suspect in suspects) or _MOST_WEAK
     return suspects[: min(most, len(detail.quotes))]
 
 
@@ -120,7 +122,7 @@ def _suspects(found: RunDiagnosis, shown: list[Suspect], detail: Detail) -> Iter
         yield Wrapped(
             [(label, tone), suspect.summary], detail.rows if place else detail.leading_rows, hanging=3
         )
-        rows = 1 if place and detail.rows else detail.rows
+        rows = max(1, detail.rows - 1) if place and detail.rows else detail.rows
         for finding, quoted in _quoted(suspect, None if detail.quotes is None else detail.quotes[place]):
             if finding is not suspect.findings[0]:
                 yield Wrapped([("Also: ", tone), finding.summary], detail.rows, indent=3)
@@ -140,9 +142,11 @@ def _quoted(suspect: Suspect, most: int | None) -> Iterator[tuple[Finding, Seque
     first, *others = suspect.findings
     if most is None:
         yield from ((finding, finding.evidence) for finding in suspect.findings)
-    elif others and most > 2:
-        yield first, first.evidence[: most - 1]
-        yield others[0], [quote for quote in others[0].evidence if quote not in first.evidence][:1]
+    elif others and others[0].weight >= STANDS_OUT and most > 2:
+        shown = first.evidence[: most - 1]
+        yield first, shown
+        new = (other for other in others[0].evidence if not any(other.quote in one.quote for one in shown))
+        yield others[0], list(islice(new, 1))
     else:
         yield first, first.evidence[:most]
 
