@@ -137,7 +137,8 @@ class Grounds:
         digits = re.sub(r"\D", "", value.text)[-7:]
         spaced = re.compile(r"[ ().-]{0,2}".join(digits)) if len(digits) == 7 else None
         return any(
-            value.text in text or (spaced and spaced.search(text, 0, LONGEST)) for text in self._recent
+            (len(value.text) > 3 and value.text in text) or (spaced and spaced.search(text, 0, LONGEST))
+            for text in self._recent
         )
 
     @cached_property

@@ -51,14 +51,19 @@ class StepView:
         return "\n".join(part.text for message in self.reply for part in message.parts if part.kind == "text")
 
 
+@dataclass(frozen=True, eq=False)
 class RunView:
     """What a detector is given. All detectors share one, so none may change it."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.actions: Sequence[ToolAction] = tuple(actions_of(session))
-        self.steps: Sequence[StepView] = tuple(_steps_of(session, self.actions))
-        self._by_number = {step.number: step for step in self.steps}
+    session: Session
+
+    @cached_property
+    def actions(self) -> Sequence[ToolAction]:
+        return tuple(actions_of(self.session))
+
+    @cached_property
+    def steps(self) -> Sequence[StepView]:
+        return tuple(_steps_of(self.session, self.actions))
 
     def step(self, number: int) -> StepView:
         return self._by_number[self.session.turn(number).turn_number]
@@ -66,6 +71,10 @@ class RunView:
     def restates_request(self, step: StepView) -> bool:
         """Whether the reply quotes the user's request, as a plan or a brief for other agents does."""
         return len(self._request) >= _SHORTEST_REQUEST and self._request in step.text
+
+    @cached_property
+    def _by_number(self) -> dict[int, StepView]:
+        return {step.number: step for step in self.steps}
 
     @cached_property
     def _request(self) -> str:

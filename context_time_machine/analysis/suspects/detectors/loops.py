@@ -102,7 +102,7 @@ def repeated_words(run: RunView) -> Iterator[Finding]:
                 summary=f"After this reply, {step.speaker} says at step {step.number} much the same as at "
                 f"step {first.number}.",
                 evidence=evidence,
-                weight=0.3,
+                weight=0.2,
             )
         elif not any(other.actions for other in between):
             times[step.speaker, words] += 1

@@ -46,15 +46,17 @@ def own_knowledge(run: RunView) -> Iterator[Finding]:
 
 
 def first_conclusion(run: RunView) -> Iterator[Finding]:
-    for step in () if run.actions else run.steps:
+    """In a run that looks nothing up, later steps mostly agree with it."""
+    has_lookups = run.actions or any(not (attempt.code or attempt.failed) for attempt in attempts_of(run))
+    for step in () if has_lookups or len(run.steps) < 2 else run.steps:
         span = phrases.statement(phrases.CONCLUSION, step.text)
         if span and not run.restates_request(step):
             yield Finding(
                 step=step.number,
                 kind="conclusion",
-                summary="The reply is the first to state a conclusion.",
+                summary="The reply is the first that is worded as a conclusion.",
                 evidence=(from_reply(step, *span),),
-                weight=0.3,
+                weight=0.4,
             )
             return
 
