@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile, tee
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -191,8 +192,10 @@ def actions_of(session: Session) -> list[ToolAction]:
     """Of all agents, by step, and within a step as the reply has them. Made once for a session."""
     if session not in _KNOWN:
         actions, waiting, latest = list[ToolAction](), _Waiting(), dict[str, list[ToolAction]]()
-        for turn, came in arrivals(session.turns):
-            step = _StepActions(turn, session.index, session.file_history)
+        every = (_StepActions(turn, session.index, session.file_history) for turn in session.turns)
+        # No context before the first call can hold a result.
+        steps, ahead = tee(dropwhile(lambda step: not step.actions, every))
+        for step, (turn, came) in zip(steps, arrivals(step.turn for step in ahead), strict=True):
             for action in () if came else latest.get(step.agent, ()):
                 action.is_retried = True
             waiting.answer(turn, came)

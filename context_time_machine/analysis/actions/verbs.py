@@ -17,7 +17,7 @@ _READS = _words(
     obtenir lister consulter calculer vérifier suche suchen lese lesen hole holen abrufen abfragen anzeigen
     prüfen pruefen berechnen finde finden cerca leggi ottieni"""
 )
-# These are never nouns, so they count wherever they stand in a name.
+# These are never nouns, so they count at the end of a name too, as in `search_replace`.
 _ALWAYS_WRITES = _words("create delete remove replace add append insert upsert modify destroy erase")
 _WRITES = _ALWAYS_WRITES | _words(
     """write update set put patch edit save send submit cancel apply move rename upload publish deploy install
@@ -38,7 +38,8 @@ _MAY_WRITE = _words(
     push merge change exchange return place make purchase ship store record log file drop clear close start
     stop lock block ban invite archive copy upgrade downgrade deposit credit debit process confirm dispatch
     scale release tag label comment share link sync import flag freeze hold sign trigger launch refuel
-    increase decrease raise extend switch rotate handoff checkout click press type fill"""
+    increase decrease raise extend switch rotate handoff checkout click press type fill
+    complete finalize"""
 )
 _INFORMATION = _words(
     """status info information details detail history policy policies summary stats statistics balance price
@@ -69,9 +70,11 @@ def name_writes(name: str) -> bool | None:
     """None if the name has no verb that settles it."""
     words = words_of(name)
     joined = f" {' '.join(words)} "
-    if not _ALWAYS_WRITES.isdisjoint(words[-1:]) or re.match(" check (in|out) ", joined):
+    if not _ALWAYS_WRITES.isdisjoint(words[-1:]) or re.match(" check (in|out) (?!stock|of)", joined):
         return True
-    if any(word in _WRITES or word in _MAY_WRITE for word in re.findall(r" (?:and|or) (\w+)", joined)):
+    if not _WRITES.isdisjoint(re.findall(r" (?:and|or) (\w+)", joined)):
+        return True
+    if words[1:2] == ["and"] and not _MAY_WRITE.isdisjoint(words[2:3]):
         return True
     first = next((word for word in words if word in _READS or word in _WRITES), None)
     return first in _WRITES if first else _unspaced_writes(name)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from context_time_machine.analysis.divergence.baseline import by_cosine
 from context_time_machine.analysis.divergence.comparison import deciding_row
+from context_time_machine.analysis.divergence.departures.consequence import Consequence
 from context_time_machine.analysis.divergence.departures.counterparts import Departure
 from context_time_machine.analysis.divergence.departures.matching import ActingRun, CallMatching
 from context_time_machine.analysis.divergence.departures.search import DepartureSearch
@@ -67,9 +68,7 @@ class DivergenceFinder:
         clean = reader.clean if self._ignore else None
         acting = ActingRun(session_a, agent, clean), ActingRun(session_b, agent, clean)
         runs = PairedRuns(a, b, SamenessJudge((a.clock, b.clock), meaning, self.threshold), acting)
-        departures = (
-            DepartureSearch([CallMatching(*acting)]).departures if session_a.turns and session_b.turns else []
-        )
+        lead = _leading_departure(*acting)
         aligned, parting = runs.aligned_steps(), runs.parting()
         result = DivergenceResult(
             session_a_id=session_a.session_id,
@@ -78,7 +77,7 @@ class DivergenceFinder:
             summary="",
             first_literal_difference=runs.first_literal_difference(),
             first_different_action=runs.first_different_action(),
-            first_consequential_action=as_result(departures[0]) if departures else None,
+            first_consequential_action=as_result(lead) if lead else None,
             similarity_scores=[pair.similarity for pair in aligned if pair.similarity is not None],
             aligned_steps=aligned,
             uncompared_steps=uncompared,
@@ -102,13 +101,14 @@ class DivergenceFinder:
                 message_diff=message_diff_of(rows),
                 rows=rows,
             )
-        lead = [_lead(departure) for departure in departures[:1]]
-        summary = " ".join([*lead, summary_of(result, deciding, answered_at), *runs.run_problems()])
+        opening = [f"At step {lead.step}, {describe(lead, RunNames('A', 'B'))}."] if lead else []
+        summary = " ".join([*opening, summary_of(result, deciding, answered_at), *runs.run_problems()])
         return replace(result, summary=summary, notes=[*meaning.notes, *runs.notes()]), runs
 
 
-def _lead(departure: Departure) -> str:
-    return f"At step {departure.step}, {describe(departure, RunNames('A', 'B'))}."
+def _leading_departure(a: ActingRun, b: ActingRun) -> Departure | None:
+    found = DepartureSearch([CallMatching(a, b)]).departures if a.turns and b.turns else []
+    return next((departure for departure in found if departure.consequence > Consequence.UNLIKELY), None)
 
 
 def _comparable_turns(a: Session, b: Session, agent: str | None) -> tuple[list[Turn], list[Turn], list[int]]:

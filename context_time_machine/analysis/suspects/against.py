@@ -78,9 +78,17 @@ def against(session: Session, goods: Sequence[Session]) -> GoodRunComparison:
         return GoodRunComparison([_finding(search, first, _UNRELATED)], notes)
     findings = [_finding(search, first, _FIRST_IN_DOUBT if first.doubt else _FIRST, trace_departure(first))]
     findings += [_finding(search, departure, _LATER) for departure in later[:2]]
-    if all(call.is_in_reply for call in (first.ours, first.theirs) if call):
-        return GoodRunComparison(findings, notes, expected_action(search, first))
-    notes.append("This agent's actions are not tool calls in its replies, so they cannot serve as a check.")
+    expected = expected_action(search, first)
+    if not all(call.is_in_reply for call in (first.ours, first.theirs) if call):
+        notes.append(
+            "This agent's actions are not tool calls in its replies, so they cannot serve as a check."
+        )
+    elif expected.is_met_by((call.name, call.arguments) for call in run.actions if call.step == first.step):
+        notes.append(
+            f"At step {first.step} the model made the good run's call, so that cannot serve as a check."
+        )
+    else:
+        return GoodRunComparison(findings, notes, expected)
     return GoodRunComparison(findings, notes)
 
 

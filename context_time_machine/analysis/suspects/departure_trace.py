@@ -17,7 +17,7 @@ from context_time_machine.analysis.divergence.results import ArgumentDifference
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.suspects.findings import Evidence, Repair
 from context_time_machine.common.wording import squeeze
-from context_time_machine.history.edits import ReplaceResult, ReplaceText, RestoreMessage
+from context_time_machine.history.edits import ReplaceResult, ReplaceText, RestoreMessage, SetSystem
 from context_time_machine.providers.neutral import Role
 
 _LONGEST_QUOTE, _LONGEST_VALUE = 200, 40
@@ -43,14 +43,14 @@ class DepartureTrace:
         theirs = origins_of(passed).find(good, self.theirs).origin
         if search.origin:
             self.evidence.append(_quoted(search.origin, own))
-        elif search.status == "nowhere":
-            self.remarks.append(f"{_short(own)} stands in nothing that it was given")
+        elif search.status == "nowhere" or search.lacks_only_prompt:
+            self.remarks.append(f"{_short(own)} stands in no recorded message before it")
         if theirs is None:
             return
         self.evidence.append(_quoted(theirs, good, passed.session_id))
         here = origins_of(failed).find(good, self.ours)
-        if here.status == "nowhere":
-            self.remarks.append(f"it was never given {_short(good)}")
+        if here.status == "nowhere" or here.lacks_only_prompt:
+            self.remarks.append(f"no recorded message gave it {_short(good)}")
             if search.origin:
                 self.repairs += self._exchange(search.origin, theirs)
         elif here.origin and here.origin.position is not None and not self._still_has(here.origin):
@@ -88,7 +88,8 @@ class DepartureTrace:
     def compare_prompts(self) -> None:
         failed, passed = self._sessions
         ours, theirs = _prompt_at(failed, self.ours), _prompt_at(passed, self.theirs)
-        if not (ours and theirs) or self.repairs:
+        is_one_agent = failed.turn(self.ours).agent_name == passed.turn(self.theirs).agent_name
+        if not (ours and theirs and is_one_agent) or self.repairs:
             return
         if ours != self.matching.sameness.aligned("", ours, theirs, (self.ours, self.theirs)):
             own, good = around_the_change(ours, theirs, _LONGEST_QUOTE)
@@ -97,9 +98,7 @@ class DepartureTrace:
                 Evidence(self.ours, "the system prompt", own),
                 Evidence(self.theirs, "the good run's system prompt", good, passed.session_id),
             ]
-            self.repairs.append(
-                Repair(self.ours, "use the good run's system prompt", [ReplaceText(0, theirs)])
-            )
+            self.repairs.append(Repair(self.ours, "use the good run's system prompt", [SetSystem(theirs)]))
 
     @property
     def _sessions(self) -> tuple[Session, Session]:
@@ -137,6 +136,11 @@ def trace_departure(departure: Departure) -> DepartureTrace:
     matching, theirs = departure.matching, departure.theirs
     good_step = theirs.step if theirs else _step_beside(matching, departure.step)
     trace = DepartureTrace(matching, departure.step, good_step)
+    if (ours := departure.ours) and theirs and departure.kind == "failed" and not departure.differences:
+        # The model did as in the good run, so only the tool's answer is in question.
+        if ours.result and ours.result.step:
+            trace.repairs += result_repair(ours, theirs, ours.result.step)
+        return trace
     for difference in departure.differences[:_VALUES_TRACED]:
         trace.follow(*_traceable(difference))
     names = [word for call in (departure.ours, theirs) if call for word in words_of(call.name)]

@@ -1,6 +1,7 @@
 """Ids that differ between two runs only because each run was dealt its own."""
 
 import re
+import threading
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -21,8 +22,8 @@ _ID_WORDS = frozenset(
     {"id", "ids", "uuid", "guid", "ref", "reference", "number", "no", "key", "token", "handle", "pid", "sha"}
     | {"code", "cursor", "confirmation", "ticket", "session"}
 )
-_NAMES_AN_ID = re.compile(r"(?:#|\b(?:id|number|no|pid)\W{1,3}|[A-Za-z][-_])\Z", re.IGNORECASE)
-# A shorter word stands for an id only in an argument that is named as one.
+_BEFORE_AN_ID = re.compile(r"(?:#|[A-Za-z][-_/])\Z")
+# A shorter word stands for an id only where it is named as one.
 _SHORTEST = 3
 
 
@@ -37,6 +38,8 @@ class RunIds:
     def __init__(self, sessions: tuple[Session, Session]) -> None:
         self._sessions = sessions
         self._unread: list[tuple[ToolAction, ToolAction]] = []
+        # An experiment may check replies in several threads.
+        self._reading = threading.Lock()
         self._minted: set[tuple[str, str]] = set()
 
     def learn(self, a: ToolAction, b: ToolAction) -> None:
@@ -67,8 +70,6 @@ class RunIds:
     def aligned(self, path: str, a: str, b: str, steps: tuple[int, int]) -> str:
         """B's text with A's ids in place of their counterparts."""
         is_id = is_id_key(path)
-        if not is_id and a.replace(".", "", 1).isdecimal():
-            return b
         ours, theirs = _WORD.split(a), _WORD.split(b)
         if len(ours) != len(theirs):
             known = set(ours[1::2])
@@ -78,13 +79,15 @@ class RunIds:
             return "".join(partners.get(word, word) for word in theirs)
         for at in range(1, len(ours), 2):
             one, other = ours[at], theirs[at]
-            if one != other and (is_id or len(one) >= _SHORTEST) and self._correspond(one, other, steps):
+            may_be_id = one != other and (is_id or len(one) >= _SHORTEST or _is_named_an_id(ours, at))
+            if may_be_id and self._correspond(one, other, steps):
                 theirs[at] = one
         return "".join(theirs)
 
     def _correspond(self, one: str, other: str, steps: tuple[int, int]) -> bool:
-        while self._unread:
-            self._read(*self._unread.pop())
+        with self._reading:
+            while self._unread:
+                self._read(*self._unread.pop())
         return (one, other) in self._minted or self._are_dealt_alike(one, other, steps)
 
     def _are_dealt_alike(self, one: str, other: str, steps: tuple[int, int]) -> bool:
@@ -110,7 +113,11 @@ def _changed_words(a: str, b: str, is_id: bool) -> Iterator[tuple[str, str, bool
     for at in range(1, len(ours), 2):
         one, other = ours[at], theirs[at]
         if one != other:
-            before = "".join(ours[max(0, at - 2) : at])
-            is_code = not one.isalpha() and (not one.isdecimal() or bool(_NAMES_AN_ID.search(before)))
-            follows_id_word = one.isdecimal() and is_id_key(before)
-            yield one, other, is_id or is_code or follows_id_word
+            is_code = not one.isalpha() and (not one.isdecimal() or _is_named_an_id(ours, at))
+            yield one, other, is_id or is_code
+
+
+def _is_named_an_id(pieces: list[str], at: int) -> bool:
+    """By what stands before it, as in `#7`, `T-7`, `ticket 7` or `/tickets/7`."""
+    before = "".join(pieces[max(0, at - 2) : at])
+    return bool(_BEFORE_AN_ID.search(before)) or is_id_key(before)
