@@ -165,7 +165,9 @@ def run(plan: DiagnosePlan, callbacks: Callbacks) -> RunDiagnosis:
         except KeyboardInterrupt:
             _end(plan, work, found.halting("It was interrupted."), can_go_on=True)
             raise
-    return _end(plan, work, found, can_go_on=found.outcome == "stopped" and not plan.refusal)
+    # Work that the same command would take further says so.
+    resumes = work.scheduler.budget.how_to_resume in f"{found.stopped} {found.conclusion}"
+    return _end(plan, work, found, can_go_on=resumes)
 
 
 def _end(plan: DiagnosePlan, work: _Work, found: RunDiagnosis, *, can_go_on: bool) -> RunDiagnosis:

@@ -42,7 +42,7 @@ class Adviser:
             return _Advice("Its child processes have records, and this is the first:", child)
         if can_go_on and (again := self._again()):
             resumes = "To go on from the samples that were paid for:"
-            return _Advice(resumes if found.calls else "To agree to the plan, which calls a model:", again)
+            return _Advice(resumes if found.calls else "To go ahead, which calls a model:", again)
         if proof and proof.next_command:
             return _Advice(
                 "To run the agent again with the fix:" if proof.culprits else None, proof.next_command

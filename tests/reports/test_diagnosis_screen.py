@@ -104,7 +104,7 @@ def test_markup_is_text_and_the_rest_is_behind_a_flag(clean):
     found = replace(clean, suspects=suspects)
     screen, whole = " ".join(rows_of(found)), " ".join(rows_of(found, full=True))
     assert "[bold]quote 1[/]" in screen and "quote 30" not in screen and 'end"' not in screen
-    assert "--full adds 25 suspects (steps 6–30)" in screen
+    assert "--full adds 27 suspects (steps 4–30)" in screen
     assert whole.count('end"') == 30 and "--full adds" not in whole
 
 
@@ -118,7 +118,7 @@ def test_only_what_was_proved_is_called_a_cause(clean):
     proved = found.with_proof(Proof(outcome="cause", conclusion="Yes.", decisive_step=2, culprits=[culprit]))
     rows = rows_of(proved)
     assert [each.step for each in proved.suspects] == [2, 1, 3] and rows[1].startswith("Level 4 of 4")
-    assert "Cause: the context lost this at step 2 (user message 1 of step 1)." in rows
+    assert "Cause: this user message left the context at step 2 (message 1 of step 1)." in rows
     assert "At step 2: It erred." in rows and not any("Step 1" in row for row in rows)
 
 

@@ -32,11 +32,8 @@ def diagnose_run(state: ShellState, arguments: str) -> Iterable[Shown]:
     given = parse_flags(list(words), [flag("full", ""), *DIAGNOSE_FLAGS])
     refuse_stray_words(words, given["command"])
     view = partial(diagnosis_view, width=state.width, full=given.pop("full"), in_shell=True)
-    found = run_diagnosis(
-        lambda unfinished: Terminal().show(view(unfinished)),
-        **given | {"record": state.cursor.session, "dir": state.directory, "reads_pipe": False},
-    )
-    return view(found)
+    given |= {"record": state.cursor.session, "dir": state.directory, "reads_pipe": False}
+    return view(run_diagnosis(lambda unfinished: Terminal().show(view(unfinished)), **given))
 
 
 def run_why(state: ShellState, arguments: str) -> Iterable[Shown]:

@@ -6,7 +6,7 @@ from context_time_machine.common.wording import plural, squeeze
 from context_time_machine.replay.experiments.changes import Culprit
 from context_time_machine.replay.experiments.diagnose.result import ForkTally, Proof
 from context_time_machine.replay.experiments.sampling.statistics import p_phrase
-from context_time_machine.reports.blocks import ASIDE, GOOD, STRONG, Block, Wrapped
+from context_time_machine.reports.blocks import ASIDE, CAUTION, STRONG, Block, Wrapped
 
 _TALLIES_SHOWN = 6
 
@@ -16,22 +16,20 @@ def cause_lines(culprits: list[Culprit], most: int | None, rows: int | None) -> 
     for place, culprit in enumerate(shown):
         label = f"Cause, part {place + 1} of {len(culprits)}: " if culprits[1:] else "Cause: "
         yield Wrapped([(label, STRONG), _what_is_wrong(culprit)], rows, hanging=3)
-        yield Wrapped([(f'"{culprit.content}"', GOOD)], rows, indent=5, hanging=1)
+        yield Wrapped([(f'"{culprit.content}"', CAUTION)], rows, indent=5, hanging=1)
         if culprit.replacement is not None:
-            yield Wrapped(
-                [("the good run has: ", ASIDE), f'"{culprit.replacement}"'], rows, indent=5, hanging=2
-            )
+            whose = "the good run has: " if culprit.record else "the fix has: "
+            yield Wrapped([(whose, ASIDE), f'"{culprit.replacement}"'], rows, indent=5, hanging=2)
 
 
 def _what_is_wrong(culprit: Culprit) -> str:
-    role = squeeze(culprit.role, 24)
-    what = f"the {role} {squeeze(culprit.name, 40)}" if culprit.name else f"{role} message {culprit.position}"
-    return {
-        "restore": f"the context lost this at step {culprit.left_at} ({what} of step {culprit.step}).",
-        "remove": f"the context holds this ({what}).",
-        "replace": f"{what} differs from the good run's.",
-        "add": f"the context lacks this ({what} of the good run).",
-    }[culprit.action]
+    what = "this" if culprit.name else f"this {squeeze(culprit.role, 24)} message"
+    place = squeeze(culprit.place, 80)
+    if culprit.action == "restore" and culprit.left_at is not None:
+        return f"{what} left the context at step {culprit.left_at} ({place})."
+    if culprit.action in ("restore", "add"):
+        return f"the context lacks {what} ({place})."
+    return f"the context holds {what} ({place})."
 
 
 def count_lines(proof: Proof, rows: int | None) -> Iterator[Block]:

@@ -91,7 +91,7 @@ class RunDiagnosis:
         return found.halting(reading.stopped) if reading.stopped else found
 
     def with_proof(self, proof: Proof) -> Self:
-        has_samples = any(tally.samples for tally in (*proof.fork_points, *proof.experiments))
+        has_samples = proof.forks or any(experiment.samples for experiment in proof.experiments)
         found = replace(
             self,
             level=TESTED if has_samples or proof.outcome != "stopped" else self.level,

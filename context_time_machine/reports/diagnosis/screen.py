@@ -64,12 +64,13 @@ def diagnosis_report(
     most_rows = detail.rows and detail.rows + 3
     if found.stopped:
         yield Wrapped([(found.stopped, BAD if found.error else CAUTION)], most_rows)
-    yield Wrapped([(found.conclusion, STRONG)], most_rows)
+    if found.decisive_step is not None:
+        yield []
+        yield [(f"Decisive step: {found.decisive_step}", STRONG)]
+        yield from cause_lines(found.culprits, detail.culprits, detail.leading_rows)
+    yield Wrapped([(found.conclusion, STRONG if found.decisive_step is None else "")], most_rows)
     shown = _shown(found, detail)
     yield from _suspects(found, shown, detail)
-    if found.culprits:
-        yield []
-        yield from cause_lines(found.culprits, detail.culprits, detail.leading_rows)
     yield []
     if found.proof and detail.quotes != ():
         yield from count_lines(found.proof, detail.rows)
