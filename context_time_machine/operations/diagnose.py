@@ -33,6 +33,13 @@ class DiagnoseRequest(ProofOptions):
     # With no check, test whether the run can act as a good run did.
     prove: bool = False
 
+    def __post_init__(self) -> None:
+        # An open file is an iterator, and must not be turned into a list as the other options' are.
+        files = {name: value for name, value in vars(self).items() if hasattr(value, "read")}
+        vars(self).update(dict.fromkeys(files))
+        super().__post_init__()
+        vars(self).update(files)
+
     @classmethod
     def from_keywords(cls, **keywords: Any) -> Self:
         """As the constructor, but the check and the judge are given by their flags: `expect`, `judge`..."""
@@ -117,7 +124,11 @@ class DiagnosePlan:
 def plan(request: DiagnoseRequest, confirm: Confirm | None = None) -> DiagnosePlan:
     session = as_recorded(request.record, request.dir)
     goods, notes = open_good_runs(request.against, session, request.dir)
-    session.turns_of(request.agent)
+    if request.agent is not None:
+        # This raises if the run has no such agent.
+        session.turns_of(request.agent)
+    if isinstance(request.record, Session) and request.record.limits.simulates:
+        notes.append("The simulated limit is set aside: this is the run as it happened.")
     detection = detect(session)
     findings, has_good_action = detection.findings, False
     if goods and session.turns:

@@ -45,7 +45,8 @@ class Adviser:
             return _Advice(resumes if found.calls else "To go ahead, which calls a model:", again)
         if proof and proof.next_command:
             return _Advice(
-                "To run the agent again with the fix:" if proof.culprits else None, proof.next_command
+                f"To run the agent again {'with the fix' if proof.culprits else 'from that step'}:",
+                proof.next_command,
             )
         if could_prove and (again := self._again()):
             return _Advice("To test this by experiment, which calls the model (--max-cost caps that):", again)
@@ -88,9 +89,9 @@ class Adviser:
         options = self._options
         words = [word for flag, value in self._flags() if value is not None for word in (flag, str(value))]
         switches = {"--direct": options.direct, "--allow-effects": options.allow_effects, "--yes": True}
-        words += [*options.check.flags, *(flag for flag, is_on in switches.items() if is_on)]
         judge = options.check.judge
-        words += judge.flags if judge and not options.check.statements else []
+        words += [*options.check.flags, *(judge.flags if judge and not options.check.statements else [])]
+        words += [flag for flag, is_on in switches.items() if is_on]
         program = options.command or []
         program = shlex.split(program) if isinstance(program, str) else list(map(os.fspath, program))
         if not can_be_typed([*words, *program]) or not all(good.opens_by_path for good in self._goods):

@@ -1,7 +1,6 @@
 """The runs that a failed one is compared with."""
 
 from collections.abc import Iterable, Iterator
-from io import IOBase
 from os import PathLike
 from typing import NamedTuple, cast
 
@@ -45,7 +44,7 @@ def open_good_runs(given: Sources, failed: Session, directory: Directory) -> Goo
 def _opened(given: Sources, directory: Directory) -> Iterator[Session]:
     if given is None:
         return
-    is_one = isinstance(given, str | PathLike | dict | IOBase) or hasattr(given, "read")
+    is_one = isinstance(given, str | PathLike | dict) or hasattr(given, "read")
     sources = list(given) if isinstance(given, Iterable) and not is_one else [given]
     if isinstance(given, list) and given and all(isinstance(item, dict) for item in given):
         # One run's messages, or several runs: only the importers can tell.

@@ -7,7 +7,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.demo.agent import DECISION
-from tests.support.fleet import amend, assert_refused
+from tests.support.fleet import amend, assert_refused, run_of
 from tests.support.logs import chat, shell, write_json
 from tests.support.records import as_json, timemachine
 from tests.support.shop import pasted, shop_run
@@ -67,6 +67,7 @@ def test_against_takes_one_or_several_of_whatever_load_takes(logs):
         assert (len(found.against), found.suspects[0].step) == (1, 2)
     for several in ([good, other], (tm.load(good), other), iter([shop_run(), other]), [good, good, other]):
         assert len(tm.diagnose(bad, against=several).against) == 2
+    assert tm.diagnose(io.StringIO(json.dumps(other))).steps == 4
     with pytest.raises(TypeError, match="colour"):
         tm.diagnose(bad, colour="red")
 
@@ -102,14 +103,12 @@ def test_a_good_run_that_is_no_good_is_left_out_with_a_word(logs, provider):
     assert provider.requests == []
 
 
-def test_an_empty_a_cut_and_a_damaged_record_get_a_clear_word(provider, chat):
+def test_an_empty_a_cut_and_a_damaged_record_get_a_clear_word():
     timemachine("record", "--name", "empty", "--", sys.executable, "-c", "raise ValueError('no key')")
     empty = timemachine("diagnose", "empty", "--expect", "done", "--yes")
     assert empty.returncode == 0 and "holds no model call" in empty.stdout and "no key" in empty.stdout
     assert "Nothing stands out" not in empty.stdout and pasted(last_command(empty)).returncode == 0
-    with tm.record("cut") as run:
-        chat.chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": "Hello."}])
-    amend(run, status="incomplete")
+    run = amend(run_of(2, name="cut"), status="incomplete")
     assert "The record is incomplete" in timemachine("diagnose", "cut").stdout
     (run.path / "events.jsonl").unlink()
     assert_refused(timemachine("diagnose", run.id), run.id)
@@ -121,6 +120,7 @@ def test_a_second_record_is_never_taken_for_a_program(logs):
 
 def test_the_shell_gives_commands_of_its_own(logs):
     shown = shell(tm.load(logs[0]), "limit 20", f'diagnose --against "{logs[1]}"')
+    assert "simulated limit is set aside" in shown
     assert "1. Step 2: " in shown and shown.splitlines()[-1].startswith("Next: diagnose --against ")
     write_json("failed.json", shop_run(fails=True))
     assert shell(tm.load("failed.json"), "diagnose").splitlines()[-1].startswith("Next: step ")

@@ -109,7 +109,9 @@ def test_a_request_that_changes_something_is_not_repeated(provider):
 
 def test_an_import_gets_what_its_last_step_can_show(provider):
     messages = [said("user", "Where?"), said("assistant", "Which?"), said("user", "Say Oslo.")]
-    Path("log.json").write_text(json.dumps({"model": "gpt-4o", "messages": [*messages, said("assistant", "Rome")]}))
+    Path("log.json").write_text(
+        json.dumps({"model": "gpt-4o", "messages": [*messages, said("assistant", "Rome")]})
+    )
     provider.model = lambda request: whole(replies.body("chat", "Oslo"))
     found = diagnosed("log.json", expect="Oslo", base_url=f"{provider.url}/v1", api_key_env="OPENAI_API_KEY")
     assert (found["method"], found["outcome"], found["decisive_step"]) == ("single_step", "chance", 2)
@@ -127,4 +129,7 @@ def test_a_step_is_checked_for_what_the_passing_forks_share():
     assert target.description == 'call pay with to="ann"'
     assert target.check.passes(reply(to="ann", memo="new")) and not target.check.passes(reply(to="eve"))
     assert step_checks.from_forks(3, reply("Other words", to="ann"), [reply(to="ann")] * 5) is None
-    assert step_checks.from_forks(3, reply(to="bob"), [reply("Who?"), reply("Sure?")]).description == "not call pay"
+    assert (
+        step_checks.from_forks(3, reply(to="bob"), [reply("Who?"), reply("Sure?")]).description
+        == "not call pay"
+    )
