@@ -86,6 +86,12 @@ def called_unrelated(*, same_task: bool) -> list[bool]:
     return [any("another task" in note for note in against(a.session, [b.session]).notes) for a, b in pairs]
 
 
+def coding_runs_called_unrelated() -> list[bool]:
+    """Each solves another issue, from one long template."""
+    runs = [tm.load(path) for path in sorted((data_folder() / "mini_swe_agent").glob("*.json"))]
+    return [any("another task" in note for note in against(a, [b]).notes) for a, b in permutations(runs, 2)]
+
+
 def rows() -> Iterator[tuple[str, list[bool]]]:
     finder = tm.DivergenceFinder(embedding_model="none")
     leads = [
@@ -103,6 +109,7 @@ def rows() -> Iterator[tuple[str, list[bool]]]:
         yield "  any finding at all", [bool(each.findings) for each in found]
     yield "Called another task: trials of one task", called_unrelated(same_task=True)
     yield "Called another task: trials of two tasks", called_unrelated(same_task=False)
+    yield "Called another task: coding runs of two issues", coding_runs_called_unrelated()
 
 
 def main() -> None:

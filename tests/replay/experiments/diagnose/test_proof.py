@@ -15,7 +15,7 @@ from context_time_machine.replay.experiments.sampling.checks import Reply
 from tests.support import replies
 from tests.support.editing_agent import asking_for, contents_of, record_edits
 from tests.support.provider import whole
-from tests.support.records import as_json, record_requests, said, timemachine, write_script
+from tests.support.records import as_json, said, timemachine, write_script
 
 RIGHT, WRONG = "echo right > answer", "echo wrong > answer"
 RULE = "Refunds over $500 need approval"
