@@ -79,7 +79,8 @@ def _attempts(run: RunView) -> Iterator[Attempt]:
                     call=call_key(action),
                     program=program_of(action),
                 )
-        if not step.actions and step.text.strip():
+        # Where the agent has tools, an error after plain words was pasted by a user.
+        if not step.actions and step.text.strip() and (not run.actions or "```" in step.text):
             later = list(run.steps[at + 1 : at + 1 + _TURNS_TO_RUN])
             yield from islice(_run_by_another(step, followers.get(step), later), 1)
 

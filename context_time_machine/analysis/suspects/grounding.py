@@ -37,11 +37,12 @@ _CURRENCIES = frozenset("$€£¥")
 _MONEY = frozenset({"amount", "price", "total", "cost", "fee", "balance"})
 # The model is meant to choose what goes in arguments with these names.
 _CHOSEN = re.compile(
-    "title|subject|slug|labels?|tags?|branch|idempotency|nonce|password|colou?r|pattern|query|q|regex|glob|format"
+    "title|subject|slug|labels?|tags?|branch|nonce|password|colou?r|pattern|query|q|regex|glob|format"
     "|model|version|command|cmd|code|content|text|body|message|description|summary|reason|notes?|comment|string"
     "|str|expression|limit|offset|timeout|max|ms|seconds|minutes|duration|lines?|range|size|width|height|port"
     "|page|x|y|coordinate|lat|lon|lng|latitude|longitude|file|filename|path|status|type|encoding|algorithm"
 )
+_CHOSEN_IDS = ("idempotency_key", "trace_id", "correlation_id")
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,12 @@ def _as_argument(path: str, given: object) -> ExactValue | None:
     text, words = str(given).lstrip("#$+-"), words_of(path.rpartition(".")[2])
     if isinstance(given, bool | None) or not words or not 1 < len(text) <= _LONGEST_VALUE:
         return None
-    if words[-1] in ("id", "ids") and not {"request", "idempotency", "trace", "correlation"} & set(words):
+    if _CHOSEN.fullmatch(words[-1]) or "_".join(words[-2:]) in _CHOSEN_IDS:
+        return None
+    if words[-1] in ("id", "ids"):
         # A plain word, such as "primary", is often a constant of the API.
         return None if text.isalpha() or " " in text else ExactValue(text, "id", len(text) > 2)
-    if (
-        any(map(_CHOSEN.fullmatch, words[-1:] if words[-1] != "key" else words))
-        or words[-1] == "id"
-        or _EPOCH.fullmatch(text)
-    ):
+    if _EPOCH.fullmatch(text):
         return None
     if not (match := _VALUE.fullmatch(text)) or not (form := match.lastgroup):
         return ExactValue(text, "name", False) if _NAME.fullmatch(text) else None

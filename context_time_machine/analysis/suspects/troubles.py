@@ -14,6 +14,7 @@ from context_time_machine.analysis.suspects.run_view import RunView, StepView
 
 # This bounds the work for each later call.
 _MOST_OPEN = 100
+_TESTS = re.compile(r"(?<![a-z])(?:(?:py|unit|vi|run)?tests?|jest)(?![a-z])|Tests?\b")
 
 
 @dataclass(eq=False)
@@ -25,7 +26,8 @@ class Trouble:
     success: Attempt | None = None
     # Some other call with the like effect worked later, and may have made up for it.
     has_way_round: bool = False
-    is_admitted: bool = False
+    # A reply spoke of trouble, or a call of its sort was tried again.
+    is_noticed: bool = False
     is_followed: bool = False
     # A reply that claimed success while it stood.
     false_claim: Evidence | None = None
@@ -68,6 +70,8 @@ class _Watch:
 
     def _fail(self, attempt: Attempt) -> None:
         """After a change, such as an edit, the same call is a new try."""
+        for old in self._open:
+            old.is_noticed |= _is_same_sort(old.failures[-1], attempt) and old.is_followed
         same = (old for old in self._open if old.failures[0].call == attempt.call)
         since = range(self._last_change + 1, attempt.step.number)
         trouble = next((old for old in same if old.failures[-1].step.number in since), None)
@@ -94,7 +98,7 @@ class _Watch:
                 trouble.has_way_round |= _may_make_up_for(failure, attempt)
 
     def _mends(self, failure: Attempt, success: Attempt) -> bool:
-        is_same_sort = (failure.tool, failure.program) == (success.tool, success.program)
+        is_same_sort = _is_same_sort(failure, success)
         if failure.program or not failure.changes_state:
             return is_same_sort
         old, new = target_of(failure.action), target_of(success.action)
@@ -111,7 +115,7 @@ class _Watch:
     def _read_reply(self, step: StepView, *, is_answer: bool) -> None:
         if admits_trouble(step.text):
             for trouble in self._untold:
-                trouble.is_admitted = True
+                trouble.is_noticed = True
             self._untold.clear()
         elif is_answer and (claim := claim_of_success(step.text)):
             standing = [trouble for trouble in self._untold if not (trouble.success or trouble.has_way_round)]
@@ -120,9 +124,13 @@ class _Watch:
             self._untold.clear()
 
 
+def _is_same_sort(one: Attempt, other: Attempt) -> bool:
+    return (one.tool, one.program) == (other.tool, other.program)
+
+
 def _may_make_up_for(failure: Attempt, success: Attempt) -> bool:
-    if "test" in (failure.program or failure.tool or "").lower():
-        return not success.changes_state and "test" in "".join(success.call).lower()
+    if _TESTS.search(failure.program or failure.tool or ""):
+        return not success.changes_state and bool(_TESTS.search(" ".join(success.call)))
     if failure.changes_state:
         # A shell has many ways to make one change, while two tools that write do different jobs.
         return success.changes_state is not False and bool(failure.program or success.program)

@@ -128,4 +128,13 @@ def test_a_user_who_speaks_of_an_error_is_no_executor():
 def test_an_error_that_an_agent_prints_counts_once_and_not_if_it_was_told():
     page = "Opened the page.\nError: no such file"
     assert kinds_in(user("Look."), says(page, name="A"), says(page, name="B")) == ["1 reported_error!"]
-    assert kinds_in(user(f"Why this?\n{page}"), says(page)) == []
+    assert kinds_in(user("Why do I see Error: no such file?"), says(page)) == []
+
+
+def test_an_error_that_a_user_pastes_blames_no_step_of_an_agent_with_tools():
+    assert kinds_in(user("Hi"), uses("get_day"), says("Hello."), user("Error: disk full"), says("Hm.")) == []
+
+
+def test_a_call_that_is_tried_another_way_was_not_ignored():
+    tries = (uses("cancel_loan", DOWN, loan="L-201", force=force) for force in (False, True))
+    assert kinds_in(ASK, *tries) == ["1 tool_error!", "2 tool_error!"]

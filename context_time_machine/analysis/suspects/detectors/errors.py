@@ -1,25 +1,28 @@
 """Calls that failed, and what the agent did about them. The suspect is the step that made the call."""
 
+import re
 from collections.abc import Iterator
 
-from context_time_machine.analysis.suspects.attempts import error_lines, shows_exit_code
+from context_time_machine.analysis.actions.origins import origins_of
+from context_time_machine.analysis.suspects.attempts import Attempt, error_lines, shows_exit_code
 from context_time_machine.analysis.suspects.findings import Finding
 from context_time_machine.analysis.suspects.phrases import is_in_code
 from context_time_machine.analysis.suspects.quotes import from_reply
-from context_time_machine.analysis.suspects.run_view import RunView
+from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.analysis.suspects.troubles import Trouble, troubles_of
 from context_time_machine.common.wording import step_ranges
+
+_WHOLE_LINE = 100
 
 
 def tool_errors(run: RunView) -> Iterator[Finding]:
     for trouble in troubles_of(run):
         first = trouble.failures[0]
-        subject = f"call to {first.tool}" if first.tool else "code that was run" if first.code else "attempt"
         kind, sequel, weight = _what_followed(trouble)
         yield Finding(
             step=first.step.number,
             kind=kind,
-            summary=f"The {subject} failed{sequel}.",
+            summary=f"The {_failure(first)}{sequel}.",
             evidence=first.evidence,
             weight=weight,
             tool=first.tool,
@@ -29,12 +32,18 @@ def tool_errors(run: RunView) -> Iterator[Finding]:
             yield Finding(
                 step=claim.step,
                 kind="success_after_error",
-                summary=f"The reply claims success, though the {subject} at step {last.step.number} failed, "
+                summary=f"The reply claims success, though at step {last.step.number} the {_failure(last)}, "
                 "and no retry had worked.",
                 evidence=(claim, last.evidence[0]),
                 weight=0.8,
                 tool=first.tool,
             )
+
+
+def _failure(attempt: Attempt) -> str:
+    if attempt.tool:
+        return f"call to {attempt.tool} failed"
+    return "code in the reply failed" if attempt.code else "reply was answered with an error"
 
 
 def _what_followed(trouble: Trouble) -> tuple[str, str, float]:
@@ -44,7 +53,9 @@ def _what_followed(trouble: Trouble) -> tuple[str, str, float]:
     if retries:
         again = f", and failed again unchanged at {step_ranges(retry.step.number for retry in retries)}"
     if success := trouble.success:
-        later = f"a later `{first.program}`" if first.program else "a later one"
+        later = (
+            f"a later `{first.program}`" if first.program else f"a later {'one' if first.tool else 'attempt'}"
+        )
         if success.tool != first.tool:
             later = f"a call to {success.tool}"
         elif success.call == first.call:
@@ -57,25 +68,33 @@ def _what_followed(trouble: Trouble) -> tuple[str, str, float]:
         return "tool_error", ", and the agent went on with other calls", 0.2
     if not trouble.is_followed:
         return "tool_error", ", and the agent has no later reply", 0.5
-    if trouble.is_admitted:
+    if trouble.is_noticed:
         return "tool_error", ", and no retry worked", 0.5
     return "error_ignored", ", and the agent went on, with no retry that worked", 0.6
 
 
 def reported_errors(run: RunView) -> Iterator[Finding]:
     """An agent whose own tools are not logged shows their errors only by printing them."""
-    seen: set[str] = set()
     with_tools = {run.step(action.step).speaker for action in run.actions}
-    for step in run.steps if any(step.speaker not in with_tools for step in run.steps) else ():
-        seen.update(line[0] for message in step.inputs for line in error_lines(message.content))
-        printed = error_lines(step.text)
-        lines = [line for line in printed if line[0] not in seen and not is_in_code(step.text, line.start())]
-        seen.update(line[0] for line in printed)
-        if lines and step.speaker not in with_tools and not shows_exit_code(step.text):
+    for step in run.steps:
+        if step.speaker in with_tools or shows_exit_code(step.text):
+            continue
+        if line := next(
+            (line for line in reversed(error_lines(step.text)) if _is_news(line, step, run)), None
+        ):
             yield Finding(
                 step=step.number,
                 kind="reported_error",
-                summary="The reply holds an error message.",
-                evidence=(from_reply(step, *lines[-1].span()),),
+                summary="The reply holds an error message that the agent had not been given.",
+                evidence=(from_reply(step, *line.span()),),
                 weight=0.5,
             )
+
+
+def _is_news(line: re.Match[str], step: StepView, run: RunView) -> bool:
+    # The match may end in the middle of a word.
+    words = line[0].rsplit(maxsplit=1)[0] if len(line[0]) > _WHOLE_LINE else line[0]
+    search = origins_of(run.session).find(words, step.number, own_words=True)
+    return not is_in_code(step.text, line.start()) and (
+        search.status == "nowhere" or search.lacks_only_prompt
+    )
