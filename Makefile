@@ -14,7 +14,7 @@ SLOW_TESTS := cli docs/test_manual.py faults operations web \
 	$(addprefix replay/fork/,test_caps.py test_edits.py test_secrets_in_files.py test_system_calls.py) \
 	replay/containment replay/player/test_order.py
 
-.PHONY: demo test check lint docs viewer benchmark viewer-benchmark accuracy against-accuracy blame-accuracy slip-accuracy secret-accuracy
+.PHONY: demo test check lint docs viewer benchmark viewer-benchmark accuracy suspect-accuracy against-accuracy blame-accuracy slip-accuracy secret-accuracy
 
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
@@ -47,6 +47,9 @@ viewer-benchmark: $(VENV)/.installed-test
 
 accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/facts_and_divergence.py $(ARGS)
+
+suspect-accuracy: $(VENV)/.installed
+	$(BIN)/python benchmarks/labelled_failures.py $(ARGS)
 
 against-accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/good_runs.py $(ARGS)

@@ -13,8 +13,10 @@ _DEEPEST = 40
 _UNSPACED = f"{UNSPACED}\uac00-\ud7af"
 _LETTER = rf"[^\W_{_UNSPACED}]"
 _TOKEN = re.compile(
+    # A comma parts thousands, except in a list or a range of lines: [120,345] or 120,345p.
+    r"(?:(?<![\[,])\d{1,3}(?:,\d{3})+(?![\]p]|,\d)|\d+)(?:\.\d+)?"
     # A number ends before a short unit, as in 20th or 5kg, and a day before its time.
-    rf"(?:\d{{1,3}}(?:,\d{{3}})+|\d+)(?:\.\d+)?(?=[a-zA-Z]{{0,3}}(?!{_LETTER})|[tT]\d\d:)"
+    rf"(?=[a-zA-Z]{{0,3}}(?!{_LETTER})|[tT]\d\d:)"
     rf"|{_LETTER}+|[{_UNSPACED}]"
 )
 

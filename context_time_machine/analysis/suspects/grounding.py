@@ -15,7 +15,7 @@ from context_time_machine.analysis.suspects.run_view import RunView, StepView
 
 _MOST_VALUES, _LONGEST_VALUE, _MESSAGES_BACK = 30, 200, 30
 _VALUE = re.compile(
-    r"(?<![\w.,:/@+-])(?<!\d )(?:(?P<link>https?://[^\s<>\"')\]*`]{1,200}(?<![.,;:]))"
+    r"(?<![\w.,:/@+\\-])(?<!\d )(?:(?P<link>https?://[^\s<>\"')\]*`]{1,200}(?<![.,;:]))"
     r"|(?P<email>[\w.+-]{1,64}@[\w-]{1,64}(?:\.[\w-]{1,64}){1,4})"
     r"|(?P<date>\d{4}-\d\d-\d\d)(?:T[\d:.+Z-]{1,20})?"
     r"|(?P<number>(?:\d{1,3}(?:,\d{3}){1,4}|\d{2,7})(?:\.\d{1,12})?|\d\.\d{1,12})"

@@ -10,7 +10,7 @@ DETECTORS = """
 from dataclasses import replace
 from itertools import repeat
 
-from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
+from context_time_machine import Evidence, Finding, Repair
 
 GOOD = Finding(step=2, kind="rude", summary="Rude.", evidence=[Evidence(2, "the reply", "Go away")], weight=1)
 

@@ -75,6 +75,10 @@ def test_arguments_that_have_a_ground(arguments):
     assert kinds_in(ASK, LOOKUP, uses("update_hire", **arguments), tools=tools) == ["2 state_change"]
 
 
+def test_numbers_in_a_tight_list_are_not_thousands():
+    assert kinds_in(ASK, uses("list_hires", "[101,205,307]"), uses("get_hire", hire_id=205)) == []
+
+
 def test_a_spelled_number_is_a_ground():
     assert striking_in(user("Send two hundred and fifty dollars."), uses("pay", amount=250)) == []
 
