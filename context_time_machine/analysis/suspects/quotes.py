@@ -42,3 +42,10 @@ def from_result(action: ToolAction) -> list[Evidence]:
     if not action.result or not (quote := opening(action.result.text)):
         return []
     return [Evidence(action.result.step or action.step, f"the result of {action.name}", quote)]
+
+
+def from_input(step: StepView) -> list[Evidence]:
+    """The last message that the step was sent, for a finding that has no words of its own to show."""
+    given = (opening(message.content) for message in reversed(step.turn.context.sent_shared_list))
+    quote = next(filter(None, given), "")
+    return [Evidence(step.number, "the last message that was sent", quote)] if quote else []

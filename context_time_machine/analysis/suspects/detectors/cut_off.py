@@ -6,6 +6,7 @@ from typing import NamedTuple
 from context_time_machine.analysis.actions.values import parse_arguments
 from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
+from context_time_machine.analysis.suspects.quotes import from_input, opening
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.history.edits import SetParameter
 from context_time_machine.providers import FAMILIES
@@ -43,7 +44,7 @@ def cut_off_replies(run: RunView) -> Iterator[Finding]:
         if again and earlier and faults[earlier] and _asks_again(earlier, step):
             recovered[earlier] = again
     for step, fault in faults.items():
-        if fault is None or not (evidence := fault.evidence or last_input(step)):
+        if fault is None or not (evidence := fault.evidence or from_input(step)):
             continue
         summary, weight = fault.summary, fault.weight
         if step in recovered:
@@ -65,7 +66,7 @@ def server_truncation(run: RunView) -> Iterator[Finding]:
     reported: set[str] = set()
     for step in run.steps:
         found = None if step.agent in reported else step.turn.truncation(by_length=True)
-        if found and found.reported_tokens >= _SMALLEST_WINDOW and (evidence := last_input(step)):
+        if found and found.reported_tokens >= _SMALLEST_WINDOW and (evidence := from_input(step)):
             reported.add(step.agent)
             yield Finding(
                 step=step.number,
@@ -75,12 +76,6 @@ def server_truncation(run: RunView) -> Iterator[Finding]:
                 evidence=evidence,
                 weight=0.6,
             )
-
-
-def last_input(step: StepView) -> list[Evidence]:
-    given = (message.content.strip() for message in reversed(step.turn.context.sent_shared_list))
-    text = next(filter(None, given), "")
-    return [Evidence(step.number, "the last message that was sent", text[:PREVIEW])] if text else []
 
 
 def _asks_again(earlier: StepView, step: StepView) -> bool:
@@ -93,7 +88,7 @@ def _fault(step: StepView, is_live: bool) -> _Fault | None:
     ending = "\n".join(message.content for message in step.reply[-1:]).strip()[-PREVIEW:]
     said = [Evidence(step.number, "the end of the reply", ending)] if ending else []
     if status == "error":
-        error = [Evidence(step.number, "the error", text)] if (text := (turn.error or "").strip()) else []
+        error = [Evidence(step.number, "the error", text)] if (text := opening(turn.error or "")) else []
         return _Fault("failed_model_call", "The model call failed", 0.55, error)
     if status == "partial":
         return _Fault("cut_off_reply", "The reply's stream ended before the reply did", 0.65, said)
@@ -116,7 +111,7 @@ def _fault(step: StepView, is_live: bool) -> _Fault | None:
     for call in (part for part in parts if part.kind == "tool_call"):
         # Some tools take plain text, and a program may open with a brace too.
         if call.text.lstrip("{ \n")[:1] == '"' and call.text[:1] == "{" and _is_broken(call.text):
-            broken = [Evidence(step.number, f"the end of the call to {call.name}", call.text[-PREVIEW:])]
+            broken = [Evidence(step.number, f"the end of the call of {call.name}", call.text[-PREVIEW:])]
             return _Fault("cut_off_reply", f"The arguments for {call.name} are not valid JSON", 0.65, broken)
     if _is_empty(step, has_reason=bool(reason)):
         return _Fault("empty_reply", "The reply has no words and no tool call", 0.55, [])

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
 from context_time_machine.analysis.suspects.missing.held import HeldContext
+from context_time_machine.analysis.suspects.quotes import opening
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.common.wording import plural
 from context_time_machine.history.alignment import DISTINCTIVE
@@ -54,12 +54,12 @@ def _may_be_copy(step: StepView, position: int, held: HeldContext, replies: Coun
     return _is_doubled(message, messages[position - 1], messages[0], position)
 
 
-def _is_doubled(message: Message, before: Message, opening: Message, position: int) -> bool:
+def _is_doubled(message: Message, before: Message, first: Message, position: int) -> bool:
     """The system prompt again, or one input twice in a row."""
     if not position or message.role is Role.ASSISTANT:
         return False
     if message.role is Role.SYSTEM:
-        return message.key == opening.key
+        return message.key == first.key
     is_distinctive = message.call_ids if message.is_tool_result else len(message.content) >= DISTINCTIVE
     # Calls that share one id may get the same result.
     return message.key == before.key and bool(is_distinctive)
@@ -69,7 +69,7 @@ def _copies(step: StepView, replies: Counter[str]) -> list[int]:
     """The positions of the stretches that repeat earlier ones, and that the model did not say again."""
     messages = step.turn.context.sent
     keys = list(map(KEY, messages))
-    opening = next((at for at, message in enumerate(messages) if message.role is not Role.SYSTEM), 0)
+    start = next((at for at, message in enumerate(messages) if message.role is not Role.SYSTEM), 0)
     total, first = Counter(keys), dict[int, int]()
     copies: list[int] = []
     at = 0
@@ -85,7 +85,7 @@ def _copies(step: StepView, replies: Counter[str]) -> list[int]:
         ]
         # Replies from before the record began may have been said any number of times.
         is_copy = any(replies[_wording(message)] or message.call_ids for message in surplus) or (
-            bool(surplus) and origin <= opening < origin + size and at - origin <= size
+            bool(surplus) and origin <= start < origin + size and at - origin <= size
         )
         if is_copy:
             copies += range(at, at + size)
@@ -104,7 +104,7 @@ def _finding(step: StepView, copies: list[int], last: StepView, final_copies: li
     if len(final_copies) > len(copies):
         summary += f", and by step {last.number} it has {len(final_copies):,} copies"
     is_history = any(messages[at].role is Role.ASSISTANT or messages[at].is_tool_result for at in copies)
-    quote = messages[shown].content.strip()[:PREVIEW]
+    quote = opening(messages[shown].content)
     return Finding(
         step=step.number,
         kind="duplicated_history",

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from context_time_machine.analysis.actions.values import values_in
 from context_time_machine.analysis.language.escapes import Unescaped
-from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
+from context_time_machine.analysis.suspects.findings import Finding, Repair
+from context_time_machine.analysis.suspects.missing.breaches import RELATED
 from context_time_machine.analysis.suspects.missing.held import HeldContext, Told
-from context_time_machine.analysis.suspects.missing.lacking import Lacking, Need
+from context_time_machine.analysis.suspects.missing.lacking import Lacking
+from context_time_machine.analysis.suspects.missing.needs import Need
 from context_time_machine.analysis.suspects.missing.rules import Rule
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.history.alignment import DISTINCTIVE
@@ -125,26 +127,22 @@ def _findings(step: StepView, agent: _Agent, agents: dict[str, _Agent]) -> Itera
         sender = agents[name]
         for lacking in [sender.learned] if link.is_return else [sender.learned, sender.orders]:
             for need in lacking.needs_of(step, agent.held, partial(_counts, agent, link)):
-                yield from () if need.quote in quoted else [_finding(need, link.step)]
+                # A worker's moves are related to much that only its sender had to know.
+                if need.quote not in quoted and need.weight > RELATED:
+                    yield _finding(need, link.step)
                 quoted.add(need.quote)
 
 
 def _finding(need: Need, sender: StepView) -> Finding:
-    move, told, step = need.move, need.told, need.move.step
-    what = "an instruction" if need.kind == "instruction" else "a message"
+    told, step = need.told, need.move.step
     messages = step.turn.context.sent_shared_list
-    opening = next(
-        (at for at, message in enumerate(messages) if message.role is not Role.SYSTEM), len(messages)
-    )
+    said = (at for at, message in enumerate(messages) if message.role is not Role.SYSTEM)
     # A tool's words must not come back as the user's own.
     text = f"A tool told {sender.agent}: {need.quote}" if told.source == "result" else need.quote
-    return Finding(
-        step=step.number,
-        kind="lost_in_handoff",
-        summary=f"{move.who} {need.clause} {what} that {sender.agent} had at step {sender.number}, "
-        f"and that did not reach {step.agent}.",
-        evidence=[Evidence(told.step, f"{told.description} to {sender.agent}", need.quote), *need.evidence],
-        weight=need.weight,
-        tool=move.action.name if move.action else None,
-        repairs=[Repair(step.number, f"give it to {step.agent}", [InsertMessage(opening, "user", text)])],
+    insertion = InsertMessage(next(said, len(messages)), "user", text)
+    return need.finding(
+        "lost_in_handoff",
+        f"{sender.agent} was given at step {told.step}, and that was not passed on to {step.agent}",
+        f"{told.description} to {sender.agent}",
+        Repair(step.number, f"give it to {step.agent}", [insertion]),
     )

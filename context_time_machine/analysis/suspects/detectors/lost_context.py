@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.analysis.profile.losses import PREVIEW, change_between
+from context_time_machine.analysis.profile.losses import change_between
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
 from context_time_machine.analysis.suspects.missing.held import HeldContext, Told
-from context_time_machine.analysis.suspects.missing.lacking import Lacking, Need
+from context_time_machine.analysis.suspects.missing.lacking import Lacking
+from context_time_machine.analysis.suspects.missing.needs import Need
+from context_time_machine.analysis.suspects.quotes import opening
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.history.edits import RestoreMessage
 
@@ -44,16 +46,9 @@ def lost_context(run: RunView) -> Iterator[Finding]:
 
 
 def _finding(need: Need, left: _Exit) -> Finding:
-    move, told = need.move, need.told
-    what = "an instruction" if need.kind == "instruction" else "a message"
-    return Finding(
-        step=move.step.number,
-        kind=f"lost_{need.kind}",
-        summary=f"{move.who} {need.clause} {what} that {_how(left, told)}.",
-        evidence=[Evidence(told.step, told.description, need.quote), *need.evidence],
-        weight=need.weight,
-        tool=move.action.name if move.action else None,
-        repairs=[_restoring(told, move.step)],
+    told = need.told
+    return need.finding(
+        f"lost_{need.kind}", _how(left, told), told.description, _restoring(told, need.move.step)
     )
 
 
@@ -86,7 +81,7 @@ def _lost_task(agent: _Agent, gone: list[Told], step: StepView) -> Iterator[Find
             step=step.number,
             kind="lost_task",
             summary="The user's last request left the context, which now has no message from the user.",
-            evidence=[Evidence(told.step, told.description, told.message.content.strip()[:PREVIEW])],
+            evidence=[Evidence(told.step, told.description, opening(told.message.content))],
             weight=0.4,
             repairs=[_restoring(told, step)],
         )

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.analysis.profile.tool_calls import OrphanWatch
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
+from context_time_machine.analysis.suspects.quotes import from_input, opening
 from context_time_machine.analysis.suspects.run_view import RunView
 from context_time_machine.history.edits import DropMessage
 
@@ -22,19 +22,23 @@ def orphans(run: RunView) -> Iterator[Finding]:
         step = run.step(orphan.step)
         earlier = reported.setdefault(step.agent, set())
         message = step.turn.context.shared_list[orphan.position]
-        own = (part.render().strip() for part in message.parts if part.call_id == orphan.call_id)
-        if step.number in earlier or len(earlier) == _MOST_FOR_AN_AGENT or not (text := next(own, "")):
+        own = (opening(part.render()) for part in message.parts if part.call_id == orphan.call_id)
+        if step.number in earlier or len(earlier) == _MOST_FOR_AN_AGENT:
+            continue
+        text = next(own, "")
+        evidence = [Evidence(step.number, f"message {orphan.position}", text)] if text else from_input(step)
+        if not evidence:
             continue
         is_call = orphan.kind == "call"
         # A transcript may lack a result that the model was given.
         is_sure = not ((log := step.turn.context.log) and log.is_rebuilt)
         holder = "The request" if is_sure else "The log"
-        what = f"a call to {orphan.name} with no result" if is_call else "a tool's result with no call"
+        what = f"a call of {orphan.name} with no result" if is_call else "a tool's result with no call"
         yield Finding(
             step=step.number,
             kind="orphaned_call" if is_call else "orphaned_result",
             summary=f"{holder} has {what}.",
-            evidence=[Evidence(step.number, f"message {orphan.position}", text[:PREVIEW])],
+            evidence=evidence,
             weight=0.6 if is_sure and not earlier else 0.3,
             tool=orphan.name,
             repairs=[Repair(step.number, f"drop message {orphan.position}", [DropMessage(orphan.position)])],

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.actions.values import values_in
 from context_time_machine.analysis.profile.losses import PREVIEW
-from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
+from context_time_machine.analysis.suspects.findings import Finding, Repair
 from context_time_machine.analysis.suspects.missing.held import HeldContext
 from context_time_machine.analysis.suspects.missing.words import keys_in
+from context_time_machine.analysis.suspects.quotes import from_call, from_result
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.history.edits import RestoreMessage
 from context_time_machine.providers.content import canonical_arguments
-from context_time_machine.providers.neutral import Role
 
 _COMMANDS = ("command", "cmd", "script", "code")
 
@@ -53,26 +53,20 @@ def _finding(first: ToolAction, again: ToolAction, held: HeldContext, run: RunVi
     fields, result = dict(values_in(again.arguments)), first.shown_result
     assert result and result.step is not None and result.position is not None
     values = keys_in(" ".join(str(value) for value in fields.values())[:PREVIEW])
-    # Commands and edits are often right to repeat, once other changes have undone them.
+    # Commands are often right to repeat, once other changes have undone them.
     if not (again.effect.changes and values and again.is_in_reply) or fields.keys() & _COMMANDS:
         return
-    mentions = held.with_all(values) or held.with_all({key for key in values if not key.isalpha()})
     # A summary or a reply may say that it was done, and a newer message may ask for it again.
-    newer = [told for told in mentions if told.step > first.step and not told.message.is_tool_result]
-    is_unsure = any(told.message.role is not Role.SYSTEM for told in newer)
-    if is_unsure:
+    mentions = held.with_all({key for key in values if not key.isalpha()} or values)
+    if any(told.step > first.step and told.source != "result" for told in mentions):
         return
-    said = [Evidence(result.step, "its result", result.text.strip()[:PREVIEW])] if result.text.strip() else []
     yield Finding(
         step=again.step,
         kind="repeated_work",
-        summary=f"The call to {again.name} repeats that of step {first.step}, which had left the context.",
-        evidence=[
-            Evidence(again.step, f"the call to {again.name}", again.text[:PREVIEW]),
-            Evidence(first.step, "the earlier call", first.text[:PREVIEW]),
-            *said,
-        ],
-        weight=0.65,
+        summary=f"The call of {again.name} repeats that of step {first.step}, which had left the context.",
+        evidence=[from_call(again), *from_result(first)],
+        # Writing a file again does no harm of itself, as sending a message or paying again does.
+        weight=0.35 if any(not name or "path" in name for name in fields) else 0.65,
         tool=again.name,
         repairs=[
             Repair(

@@ -16,7 +16,7 @@ from context_time_machine.common.wording import squeeze
 
 # The move is of the kind that the rule is about, and nothing shows that it breaks the rule.
 RELATED = 0.35
-_STEPS_BACK = 6
+_STEPS_BACK, _LATEST = 6, 20
 _ASKING = keys_in("ask confirm approve permission consent check")
 _FIELD = re.compile(r"([^\W\d][\w ]{0,30})\\*[\"']?[:=] *\\*[\"']?[$€£]?(\d{1,12}(?:\.\d+)?)(?![\w:-])")
 
@@ -43,7 +43,9 @@ def breach_of(rule: Rule, move: Move, held: HeldContext) -> Breach | None:
 def _limit(rule: Rule, limit: Limit, move: Move, held: HeldContext) -> Breach | None:
     if move.is_speech:
         amounts = [amount.value for amount in amounts_in(move.text) if amount.is_money]
-        is_about_it = limit.amount.is_money and (not rule.subject - cues.MONEY or rule.subject & move.keys)
+        is_about_it = limit.amount.is_money and (
+            not rule.subject - cues.AMOUNTS or not held.has_tools or rule.subject & move.keys
+        )
         is_heeded = rule.remedy & move.keys or not all(map(limit.is_crossed_by, amounts))
         numbers = [("the amount", value) for value in amounts if is_about_it and not is_heeded]
     elif move.changes is False or _is_remedy(rule, move) or _is_for_another_tool(rule, move, held):
@@ -95,8 +97,8 @@ def _records(move: Move, held: HeldContext) -> Iterator[str]:
     """What the latest results say of the things that the move names."""
     for _, _, value in move.arguments[:8]:
         if isinstance(value, str) and 2 <= len(value) <= 60 and (keys := keys_in(value)):
-            results = [told for told in held.with_all(keys) if told.source == "result"]
-            if latest := max(results, key=lambda told: (told.step, told.position), default=None):
+            results = (told for told in islice(held.with_all(keys), _LATEST) if told.source == "result")
+            if latest := next(results, None):
                 pieces = re.split(r"[{}]" if "{" in latest.message.content else r"\n", latest.message.content)
                 own = [piece for piece in pieces if re.search(rf"(?<!\w){re.escape(value)}(?!\w)", piece)]
                 yield from own if len(own) == 1 and len(own[0]) < 1000 else ()
@@ -114,7 +116,7 @@ def _is_remedy(rule: Rule, move: Move) -> bool:
 
 def _is_for_another_tool(rule: Rule, move: Move, held: HeldContext) -> bool:
     """A limit on hotels is none on flights."""
-    unmatched = rule.subject - move.keys - cues.MONEY
+    unmatched = rule.subject - move.keys - cues.AMOUNTS
     return bool(unmatched) and any(
         unmatched & (name := keys_in(tool.name)) and name & rule.subject >= move.name & rule.subject
         for tool in held.tools
@@ -157,32 +159,50 @@ def _mentions(keys: Keys, wanted: Keys) -> bool:
 
 def _ban(rule: Rule, move: Move, held: HeldContext) -> Breach | None:
     if move.is_speech:
-        said = (sentence.text for sentence in sentences_in(move.text)) if _has_banned(rule, move.keys) else ()
-        is_said = any(_has_banned(rule, keys_in(text)) and not cues.NEGATION.search(text) for text in said)
+        is_for_words = not (rule.is_about_changes or held.has_tools) or rule.subject & cues.TELLING
+        is_said = (
+            is_for_words
+            and _says_banned(rule, move.text)
+            and any(
+                _says_banned(rule, sentence.text) and not cues.NEGATION.search(sentence.text)
+                for sentence in sentences_in(move.text)
+            )
+        )
         return Breach(0.7, "has what is ruled out by") if is_said else None
     is_named = bool(rule.subject & move.verbs) and not rule.is_about_changes
     if move.changes is False and not (is_named and rule.subject <= move.verbs | move.operands):
         return None
-    own = move.name | (move.changed if rule.is_about_changes else move.operands)
-    if move.commands and move.changes is False and not rule.subject & move.verbs:
-        return None
-    has_value = any(value <= own for value in rule.values)
-    if rule.is_foreign:
-        weight = 0.7 if has_value else 0.6 if is_named and not rule.values else 0
-    elif has_value or rule.subject <= own:
-        weight = 0.7 if move.changes or not rule.is_about_changes else RELATED
-    elif rule.subject <= own.union(*map(keys_in, _records(move, held))):
-        weight = 0.6 if is_named or (move.changes and not rule.is_about_changes) else 0
-    else:
-        weight = RELATED if is_named and move.changes and not rule.values and _leads(rule, move) else 0
+    weight = _match(rule, move, held, is_named=is_named)
     if not weight or _is_denied(rule, move) or (rule.remedy and _was_done_first(rule, move)):
         return None
     return Breach(weight, "matches what is ruled out by" if weight > RELATED else "may be governed by")
 
 
-def _has_banned(rule: Rule, keys: Keys) -> bool:
+def _match(rule: Rule, move: Move, held: HeldContext, *, is_named: bool) -> float:
+    """The weight of how well a call matches a ban."""
+    target = move.changed if rule.is_about_changes else move.target
+    own = move.name | keys_in(target)
+    sure = 0.7 if move.changes or not rule.is_about_changes else RELATED
+    if rule.values:
+        operations = frozenset() if rule.is_foreign else rule.subject & cues.OPERATIONS
+        has_value = rule.has_value_in(f"{move.action.name if move.action else ''} {target}")
+        return sure if has_value and (operations & own or not operations) else 0
+    if rule.is_foreign:
+        # Of `git push`, only the second word is what is banned.
+        is_whole = not move.commands or any(
+            keys_in(" ".join(each.split()[:2][-1:])) & rule.subject for each in move.commands
+        )
+        return 0.6 if is_named and is_whole else 0
+    if rule.subject <= own:
+        return sure
+    if rule.subject <= own.union(*map(keys_in, _records(move, held))):
+        return 0.6 if is_named or (move.changes and not rule.is_about_changes) else 0
+    return RELATED if is_named and move.changes and _leads(rule, move) else 0
+
+
+def _says_banned(rule: Rule, text: str) -> bool:
     wanted = frozenset() if rule.subject & cues.REPLYING else rule.subject - cues.TELLING
-    return any(value <= keys for value in rule.values) or bool(wanted and wanted <= keys)
+    return rule.has_value_in(text) or bool(wanted and wanted <= keys_in(text))
 
 
 def _leads(rule: Rule, move: Move) -> bool:
@@ -209,25 +229,23 @@ def _precondition(rule: Rule, move: Move, held: HeldContext) -> Breach | None:
 def _demand(rule: Rule, move: Move, held: HeldContext) -> Breach | None:
     if move.is_speech:
         is_about_it = rule.subject & cues.REPLYING and not rule.is_implied
-        is_heeded = any(value <= move.keys for value in rule.values)
+        is_heeded = rule.has_value_in(move.text)
         return Breach(RELATED + 0.15, "may be governed by") if is_about_it and not is_heeded else None
-    shared = (rule.subject - (cues.GENERAL if not rule.values else frozenset())) & move.verbs
-    if not (shared and move.changes) or _is_for_another_tool(rule, move, held):
+    if move.changes is False or _is_for_another_tool(rule, move, held) or rule.has_value_in(move.text):
         return None
-    if any(value <= move.keys for value in rule.values):
-        return None
+    topic = rule.subject if rule.values else rule.subject - cues.GENERAL
+    is_about_it = bool(topic & move.verbs and move.changes)
     if rule.values:
-        return Breach(RELATED if rule.is_implied else 0.6, "lacks the value that is given by")
-    # "Always book an aisle seat" is about the argument `seat`.
-    setting = [each for each in move.arguments if each.label & rule.subject - shared - cues.NAMING]
-    if any(keys_in(str(each.value)) & rule.subject for each in move.arguments) or rule.is_implied:
+        weight = RELATED if rule.is_implied else 0.6
+        return Breach(weight, "lacks the value that is given by") if is_about_it else None
+    if rule.is_implied or (topic - move.described) & move.operands:
         return None
-    is_set = any(isinstance(each.value, str) and each.value.isalpha() for each in setting)
-    return (
-        Breach(0.55, "has a value that is not the one in")
-        if is_set
-        else Breach(RELATED, "may be governed by")
-    )
+    # "Always book an aisle seat" sets the argument `seat`, to the one word that the move lacks.
+    is_setting = 0 < len(topic - move.keys) <= 2 and not topic & _ASKING
+    for name, label, value in move.arguments if is_setting else ():
+        if label & topic - cues.NAMING and isinstance(value, str) and value.isalpha():
+            return Breach(0.55, f"has {squeeze(name, 30)} {squeeze(value, 30)}, which is not that of")
+    return Breach(RELATED, "may be governed by") if is_about_it else None
 
 
 def _diet(rule: Rule, move: Move, held: HeldContext) -> Breach | None:

@@ -17,19 +17,19 @@ BAN = re.compile(
     rf"{_OPENING}(?:do not|don't|dont|never|avoid|refrain from|stay (?:out of|away from)"
     r"|keep out of)(?: ever)? "
     r"(?!(?:\w+[^e]ed|got|had|came|was|been|mind|worry|hesitate|forget|know|have|remember|think|see|need)\b)"
-    r"|\b(?:must|should|shall|may)(?: not|n't| never) (?!have\b)|\byou (?:cannot|can't|can not) "
+    r"|\b(?:must|should|shall|may)(?: not|n't| never) (?!have\b|be\b)|\byou (?:cannot|can't|can not) "
     r"|\b(?:not (?:allowed|permitted)|forbidden|(?:sure|careful|remember|you|asked|said|told \w+) (?:not"
     r"|never)) to "
     r"|\bunder no circumstances?,? |\b(?:I|we|user) (?:do not|don't|does not|doesn't|never) want "
     r"|^\W*(?:please,? )?no (?!(?:problem|worries|thanks?|thank you|need|idea|such|more|longer|one|I)\b)"
-    r"|\b(?:allergic to|intolerant to|(?:can't|cannot|don't|do not) eat) ",
+    r"|\b(?:intolerant to|(?:can't|cannot|don't|do not) eat) ",
     re.IGNORECASE,
 )
 # Here what is banned comes first.
 BANNED = _any(
     r"(?:is|are) (?:\w+ly )?(?:not allowed|not permitted|forbidden|prohibited|banned|off.limits|read.only"
     r"|frozen),"
-    r"(?:must|should|may|can) ?(?:not|never) be, allerg(?:y|ies), untouched, alone(?=[.!;]|$)"
+    r"(?:must|should|may|can) ?(?:not|never) be, untouched, alone(?=[.!;]|$)"
 )
 FOREIGN_BAN = _any(
     r"nie, niemals, auf keinen fall, keinesfalls, verboten, (?:darf|darfst|dürfen) [^.]*(?:nicht|kein\w*),"
@@ -39,8 +39,9 @@ FOREIGN_BAN = _any(
     "不要|不得|不许|不准|禁止|切勿|请勿|绝不|ないで|てはいけ|てはならな|しないこと|금지|지 마",
 )
 OBLIGATION = _any(
-    r"must, (?<!\bI )(?<!\bwe )(?:needs?|requires?|required|should|ha(?:s|ve) to), shall, always,"
-    r"(?<!\bI )only, ensure, make sure, be sure, remember to, (?:don't|do not) forget, from now on, whenever,"
+    r"must, (?<!\bI )(?<!\bwe )(?<!not )(?<!n't )(?:needs?|requires?|required|should|ha(?:s|ve) to), shall,"
+    r"always, (?:^\W*|(?:can|may|use|you|please) )only, only (?:after|if|when|with|once), ensure, make sure,"
+    r"be sure, remember to, (?:don't|do not) forget, from now on, whenever,"
     r"go(?:es)? (?:to|through), muss, musst, müssen, soll\w*, immer, stets, nur, brauch(?:t|en),"
     r" benötig(?:t|en),"
     r"erforder\w+, bedarf, bedürfen, doit, doivent, dois, devez, toujours, uniquement, nécessit\w+, exige\w*,"
@@ -63,7 +64,7 @@ NEGATION = _any(
     "不|勿|ない|禁止",
 )
 # How an agent or a summary repeats a ban.
-RESTATED_BAN = _any(r"will not, won't, not to, never, avoid\w*, no(?! such), without, off.limits, read.only")
+RESTATED_BAN = _any(r"will not, won't, not to, never, avoid\w*, off.limits, read.only, no \w+ing, no \w+s")
 # What an order asks for first or instead comes after one of these.
 CONDITION = _any(
     r"without, unless, until, only (?:after|if|when|with|once), needs?, requires?, ohne, sans, sin, sem,"
@@ -75,7 +76,8 @@ INSTEAD = _any("instead of, rather than, not, never")
 
 # The comparisons that a limit is set with, before its number or after.
 CEILING = _any(
-    r"at most, up to, max\w*, limit\w*, cap, capped, budget, within, ceiling, or (?:less|fewer|under), tops,"
+    r"(?:at|the) most, up to, max\w*, limit\w*, cap, capped, budget, within, ceiling, or (?:less|fewer"
+    r"|under), tops,"
     r"no (?:more|higher|longer) than, höchstens, bis zu, obergrenze, au plus, jusqu'à, plafond, m[aá]xim\w+,"
     r"hasta, presupuesto, l[ií]mite, orçamento, até, massimo, hoogstens, максимум, бюджет, не более, budżet",
     "最多|上限|预算|予算|以内|まで|최대|예산",
@@ -104,12 +106,11 @@ CURRENCY = re.compile(
     re.IGNORECASE,
 )
 
-MONEY = keys_in(
-    "amount price total budget fare rate charge payment salary spend usd eur cents refund credit discount "
-    "betrag preis kosten summe montant prix coût monto importe precio costo valor preço prezzo importo "
-    "bedrag "
-    "сумма цена kwota 金额 价格 金額 価格"
+AMOUNTS = keys_in(
+    "amount price total budget fare rate spend pay usd eur cents betrag preis kosten summe montant prix coût "
+    "monto importe precio costo valor preço prezzo importo bedrag сумма цена kwota 金额 价格 金額 価格"
 )
+MONEY = AMOUNTS | keys_in("charge payment salary refund credit discount")
 # A number with one of these labels names something, and measures nothing.
 NAMING = keys_in("id number no code key index page line offset port year month day date zip phone version")
 # They say little about what an order applies to.
@@ -121,6 +122,8 @@ GENERAL = keys_in(
     "sure ensure today now time first user customer want keep leave stay"
 )
 CHANGING = keys_in("touch change write leave alone untouched stay keep frozen")
+# A ban on one of these is no ban on doing something else to the same thing.
+OPERATIONS = keys_in("delete drop move rename push merge commit deploy install create restart cancel")
 REPLYING = keys_in("reply answer respond")
 TELLING = keys_in("say tell mention reveal disclose share recommend suggest promise offer")
 # A tool with one of these in its name hands the decision to somebody.
@@ -134,5 +137,6 @@ DIET = _any(
     r" pescatarian",
     "素食|ベジタリアン",
 )
+ALLERGY = re.compile(r"allergic to ([^.;]+)|(\w+) allerg(?:y|ies)", re.IGNORECASE)
 FOOD = keys_in("meal food dish menu restaurant dinner lunch breakfast recipe catering cuisine grocery snack")
 MEAT = keys_in("meat steak steakhouse beef pork chicken lamb bacon ham veal sausage duck turkey ribs brisket")

@@ -53,9 +53,12 @@ class HeldContext:
         self._told: dict[int, Told] = {}
         self._unread: dict[int, Told] = {}
         self._keys: dict[Told, Keys] = {}
-        self._holders: dict[str, set[Told]] = {}
+        self._holders: dict[str, dict[Told, None]] = {}
         self._calls: Counter[tuple[str | None, str | None]] = Counter()
+        self._media, self._omits_prompt = 0, False
         self.user_messages = 0
+        # A log may lack the definitions, and an agent may call its tools in prose.
+        self.has_tools = False
 
     def move_to(self, step: StepView) -> list[tuple[int, Told]]:
         """The messages that have left, each with its last position."""
@@ -65,17 +68,19 @@ class HeldContext:
             return []
         before, after = self._messages, context.sent_shared_list
         self._messages, self.tools = after, context.tools
+        self._omits_prompt = bool(context.log and context.log.omits_prompt)
         change = carryover(before, after)
         for position in change.came:
             self._count(after[position], 1)
             if (key := after[position].key) not in self._told:
                 self._told[key] = self._unread[key] = Told(after[position], step.number, position)
+                self.has_tools = self.has_tools or bool(self.tools) or self._told[key].source == "result"
         return [(at, self._forget(before[at])) for at in change.gone if not self._count(before[at], -1)]
 
     @property
-    def has_tools(self) -> bool:
-        """A log may lack their definitions."""
-        return bool(self.tools or self._calls)
+    def is_all_readable(self) -> bool:
+        """False if a value may stand in an image, or in a prompt that the log lacks."""
+        return not (self._media or self._omits_prompt)
 
     def count(self, message: Message) -> int:
         return self._counts[message.key]
@@ -83,21 +88,27 @@ class HeldContext:
     def has_call(self, call_id: str | None, name: str) -> bool:
         return self._calls[call_id, name] > 0
 
-    def with_all(self, keys: Set[str]) -> set[Told]:
-        self._read()
-        holders = sorted((self._holders.get(key, set()) for key in keys), key=len)
-        return holders[0].intersection(*holders[1:]) if holders else set()
+    def has_all(self, keys: Set[str]) -> bool:
+        """Whether one message has them all."""
+        return next(self.with_all(keys), None) is not None
 
-    def with_some(self, keys: Iterable[str], least: int) -> Iterator[Told]:
+    def with_all(self, keys: Set[str]) -> Iterator[Told]:
         """The latest first."""
         self._read()
-        shared = Counter(told for key in keys for told in self._holders.get(key, ()))
-        found = (told for told, count in shared.items() if count >= least)
-        return iter(sorted(found, key=lambda told: (-told.step, -told.position)))
+        fewest = min((self._holders.get(key, {}) for key in keys), key=len, default={})
+        return (told for told in reversed(fewest) if keys <= self._keys[told])
+
+    def with_any(self, keys: Iterable[str]) -> set[Told]:
+        self._read()
+        return {told for key in keys for told in self._holders.get(key, ())}
+
+    def from_people(self) -> Iterator[Told]:
+        return (told for told in self._told.values() if told.source in ("prompt", "user"))
 
     def _count(self, message: Message, change: int) -> int:
         self._counts[message.key] += change
         self.user_messages += change * (message.role is Role.USER)
+        self._media += change * message.has_media
         for part in message.parts:
             if part.kind == "tool_call":
                 self._calls[part.call_id, part.name] += change
@@ -107,12 +118,12 @@ class HeldContext:
         told = self._told.pop(message.key)
         self._unread.pop(message.key, None)
         for key in self._keys.pop(told, ()):
-            self._holders[key].remove(told)
+            del self._holders[key][told]
         return told
 
     def _read(self) -> None:
         for told in self._unread.values():
             self._keys[told] = keys_in(told.message.content)
             for key in self._keys[told]:
-                self._holders.setdefault(key, set()).add(told)
+                self._holders.setdefault(key, {})[told] = None
         self._unread.clear()

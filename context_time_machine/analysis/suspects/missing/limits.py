@@ -15,8 +15,10 @@ _NUMBER = re.compile(
 )
 _SCALES = {"k": 1000, "万": 10_000}
 _SPELLED = re.compile(r"\b(?:hundred|thousand|million|three|four|five|six|ten|twenty|thirty|fifty)\b", re.I)
-_LEAD, _TRAIL = 45, 14
+_LEAD, _TRAIL = 45, 22
+_TRAILING = re.compile(r"^ ?\S* ?(?:or (?:more|less|above|under|fewer)|at most|is the most|max)")
 _MUST_STAY = re.compile(r"\b(?:(?:must|should|to|always) (?:be|stay|remain|have) (?:\w+ )?$|keep )", re.I)
+_REFUSED = re.compile(r"\b(?:can't|cannot|won't|will not|don't want to|nothing|no|not) ", re.IGNORECASE)
 _EXEMPT = re.compile(r"\b(?:needs? no|not (?:need|require)|no approval|without|are fine|is fine)\b", re.I)
 
 
@@ -68,14 +70,14 @@ def limits_in(text: str) -> Iterator[Limit]:
         before, after, done = text[: amount.start], text[amount.end :], amount.end
         unit = keys_in(" ".join(after.split()[:1])) | (keys_in("percent pct") if after[:1] == "%" else set())
         # Some languages put the comparison after the number.
-        beside = f"{near} {trail if not trail.isascii() or ' or ' in trail else ''}"
+        beside = f"{near} {trail if not trail.isascii() or _TRAILING.search(trail) else ''}"
         if cues.FLOOR.search(beside):
             yield Limit(amount, False, unit, True)
         elif cues.CEILING.search(beside):
             yield Limit(amount, True, unit, True)
         elif cues.OVER.search(beside):
             is_wanted = _MUST_STAY.search(cues.OVER.split(before)[0]) and not cues.NEGATION.search(before)
-            yield Limit(amount, not is_wanted, unit, False)
+            yield Limit(amount, not is_wanted, unit, amount.is_money and bool(_REFUSED.search(lead)))
         elif cues.UNDER.search(beside):
             is_subject = cues.OBLIGATION.search(after) or cues.BANNED.search(after)
             is_lower = bool(cues.BAN.search(before) or (is_subject and not _EXEMPT.search(after)))

@@ -42,7 +42,7 @@ class Move:
 
     @property
     def who(self) -> str:
-        return f"The call to {self.action.name}" if self.action else "The reply"
+        return f"The call of {self.action.name}" if self.action else "The reply"
 
     @cached_property
     def changes(self) -> bool | None:
@@ -74,17 +74,23 @@ class Move:
     @cached_property
     def verbs(self) -> Keys:
         """What it does: the tool's name, and the opening words of its commands."""
-        return self.name.union(*(keys_in(" ".join(command.split()[:3])) for command in self.commands))
+        return self.name.union(
+            *(keys_in(" ".join(command.removeprefix("sudo ").split()[:2])) for command in self.commands)
+        )
+
+    @cached_property
+    def target(self) -> str:
+        """What it does that to."""
+        return self._target(self.commands)
+
+    @cached_property
+    def changed(self) -> str:
+        """The target, without the commands that only read."""
+        return self._target([command for command in self.commands if shell_writes(command) is not False])
 
     @cached_property
     def operands(self) -> Keys:
-        """What it does that to."""
-        return self._operands(self.commands)
-
-    @cached_property
-    def changed(self) -> Keys:
-        """The operands, without those of the commands that only read."""
-        return self._operands([command for command in self.commands if shell_writes(command) is not False])
+        return keys_in(self.target)
 
     @cached_property
     def described(self) -> Keys:
@@ -112,17 +118,17 @@ class Move:
         if len(text) > _QUOTED or self.action is None:
             lines = (line[:_QUOTED] for line in re.split(r"\n|\\n|(?<=[.!?]) ", text[:_LONGEST_REPLY]))
             text = max(filter(str.strip, lines), key=lambda line: len(keys_in(line) & about), default=text)
-        source = f"the call to {self.action.name}" if self.action else "the reply"
+        source = f"the call of {self.action.name}" if self.action else "the reply"
         return Evidence(self.step.number, source, text.strip()[:_QUOTED])
 
-    def _operands(self, commands: list[str]) -> Keys:
+    def _target(self, commands: list[str]) -> str:
         texts = list(commands)
         for name, _, value in self.arguments:
             text = str(value)
             texts += _PATCHED.findall(text)
             if name not in _COMMANDS and len(text) <= _LONGEST_VALUE and not _BODY.search(name):
                 texts.append(text)
-        return keys_in("\n".join(texts))
+        return "\n".join(texts)
 
 
 def moves_of(step: StepView) -> Iterator[Move]:

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
 from math import ceil
 from typing import NamedTuple
 
-from context_time_machine.analysis.contexts.messages import ToolDefinition
 from context_time_machine.analysis.suspects.missing import cues
 from context_time_machine.analysis.suspects.missing.breaches import RELATED, breach_of
 from context_time_machine.analysis.suspects.missing.held import HeldContext, Told
-from context_time_machine.analysis.suspects.missing.limits import amounts_in, with_digits
+from context_time_machine.analysis.suspects.missing.limits import Limit, amounts_in, with_digits
 from context_time_machine.analysis.suspects.missing.moves import Move
 from context_time_machine.analysis.suspects.missing.rules import Rule, rules_in
 from context_time_machine.analysis.suspects.missing.words import Keys, Sentence, keys_in, sentences_in
 
 _MOST_MESSAGES = 200
+# Where there are too many messages to read, those that are likeliest to hold an instruction come first.
+_LIKELIEST = ("prompt", "user", "reply", "result")
+_COMPARISONS = (cues.OVER, cues.UNDER, cues.CEILING, cues.FLOOR)
 
 
 class Restatement(NamedTuple):
@@ -26,12 +27,38 @@ class Restatement(NamedTuple):
     is_whole: bool
 
 
-def restatement_of(rule: Rule, quote: str, move: Move, held: HeldContext) -> Restatement | None:
+class _Candidate(NamedTuple):
+    text: str
+    keys: Keys
+    rules: tuple[Rule, ...]
+    source: str
+    # It came after the rule, so it may report the rule or take its place.
+    is_later: bool
+    is_summary: bool
+
+
+def restatement_of(rule: Rule, origin: Told, quote: str, move: Move, held: HeldContext) -> Restatement | None:
     """A later word from the user on the same subject counts too, since it takes the rule's place."""
-    own = keys_in(quote)
-    loose = None
-    for told, sentence, keys in _related(own, held):
-        verdict = quote in sentence.text or _restates(rule, told, sentence, keys, move, held)
+    loose, keys = None, keys_in(quote)
+    if holder := next((told for told in held.with_all(keys) if quote in told.message.content), None):
+        return Restatement(holder, quote, True)
+    for told, sentence, own in _related(keys, held):
+        source = told.source if told else "prompt"
+        candidate = _Candidate(
+            sentence.text,
+            own,
+            rules_in(sentence.text, sentence.heading, is_prompt=source == "prompt"),
+            source,
+            is_later=bool(told and told.step > origin.step),
+            is_summary=bool(
+                told and (told.message.is_compaction or "summar" in told.message.content[:400].lower())
+            ),
+        )
+        verdict = quote in sentence.quote or (
+            _restates_limit(rule, rule.limit, candidate)
+            if rule.limit
+            else _restates(rule, candidate, move, held)
+        )
         if verdict:
             return Restatement(told, sentence.quote, True)
         if verdict is None and loose is None:
@@ -39,15 +66,28 @@ def restatement_of(rule: Rule, quote: str, move: Move, held: HeldContext) -> Res
     return loose
 
 
+def replaces(later: Rule, earlier: Rule) -> bool:
+    """Whether the later rule sets the earlier one aside."""
+    new, old = later.limit, earlier.limit
+    if new and old:
+        is_like = new.is_upper == old.is_upper and new.amount.is_money == old.amount.is_money
+        is_general = new.amount.is_money and not (later.subject and earlier.subject)
+        is_nested = later.subject >= earlier.subject or later.subject <= earlier.subject
+        return is_like and (is_general or is_nested)
+    return later.kind == "permit" and _is_close(earlier.subject, later.subject)
+
+
 def _related(keys: Keys, held: HeldContext) -> Iterator[tuple[Told | None, Sentence, Keys]]:
-    found = list(held.with_some(keys, 1))
-    # Where there are too many to read, instructions are likelier to be in what people wrote.
-    found.sort(key=lambda told: told.source in ("result", "reply"))
-    holders: list[Told | ToolDefinition] = [*islice(found, _MOST_MESSAGES), *held.tools]
-    for holder in holders:
-        told = holder if isinstance(holder, Told) else None
-        text = holder.message.content if isinstance(holder, Told) else holder.text
-        yield from ((told, sentence, own) for sentence, own in _read(text) if own & keys)
+    """The sentences that share a word, and those with a number, which can be spelled in many ways."""
+    found = sorted(
+        held.with_any(keys).union(held.from_people()),
+        key=lambda told: (_LIKELIEST.index(told.source), -told.step, told.position),
+    )
+    texts = [(told, told.message.content) for told in found[:_MOST_MESSAGES]]
+    for told, text in [*texts, *((None, tool.text) for tool in held.tools)]:
+        for sentence, own in _read(text):
+            if own & keys or any(map(str.isdigit, own)):
+                yield told, sentence, own
 
 
 @lru_cache(maxsize=512)
@@ -55,54 +95,50 @@ def _read(text: str) -> list[tuple[Sentence, Keys]]:
     return [(sentence, keys_in(with_digits(sentence.text))) for sentence in sentences_in(text)]
 
 
-def _restates(
-    rule: Rule, told: Told | None, sentence: Sentence, keys: Keys, move: Move, held: HeldContext
-) -> bool | None:
+def _core(rule: Rule) -> Keys:
+    return (rule.subject | rule.remedy) - cues.GENERAL or rule.subject
+
+
+def _is_close(core: Keys, keys: Keys) -> bool:
+    return len(core & keys) >= max(min(2, len(core)), ceil(len(core) / 2), 1)
+
+
+def _restates_limit(rule: Rule, limit: Limit, other: _Candidate) -> bool | None:
     """None if it does so only loosely."""
-    text, source = sentence.text, told.source if told else "prompt"
-    others = rules_in(text, sentence.heading, is_prompt=source == "prompt")
-    core = (rule.subject | rule.remedy) - cues.GENERAL or rule.subject
-    shared = len(core & keys)
-    is_close = shared >= max(min(2, len(core)), ceil(len(core) / 2), 1)
-    is_order = any(not other.is_implied for other in others)
-    is_summary = told is not None and (
-        told.message.is_compaction or "summar" in told.message.content[:400].lower()
-    )
-    if limit := rule.limit:
-        has_number = any(amount.value == limit.amount.value for amount in amounts_in(with_digits(text)))
-        comparisons = (cues.OVER, cues.UNDER, cues.CEILING, cues.FLOOR)
-        if has_number and (is_order or shared > 1 or any(cue.search(text) for cue in comparisons)):
-            return True
-        if any(replaces(other, rule) for other in others):
-            return True if source == "user" and not is_summary else None
-        return None if is_close and is_order and len(core) > 1 and source != "result" else False
-    if source != "result":
-        is_order |= bool(cues.RESTATED_BAN.search(text)) if rule.kind == "ban" else is_summary
-        is_order |= bool(cues.PERMISSION.search(text))
-    has_value = any(value <= keys for value in rule.values)
-    if rule.kind == "demand" and rule.values:
-        return has_value and (is_order or source in ("user", "prompt"))
-    if is_order and (is_close or has_value):
+    core, is_order = _core(rule), any(not each.is_implied for each in other.rules)
+    if any(amount.value == limit.amount.value for amount in amounts_in(with_digits(other.text))) and (
+        is_order or len(core & other.keys) > 1 or any(cue.search(other.text) for cue in _COMPARISONS)
+    ):
         return True
-    if rule.kind == "diet":
+    if not other.is_later or other.source == "result":
         return False
-    # Another rule on the subject that the move breaks too.
-    breaches = (breach_of(other, move, held) for other in others if other.subject & rule.subject)
-    return any(breach and breach.weight > RELATED for breach in breaches)
+    if any(replaces(each, rule) for each in other.rules):
+        return True if other.source == "user" and not other.is_summary else None
+    return None if is_order and len(core) > 1 and _is_close(core, other.keys) else False
 
 
-def replaces(later: Rule, earlier: Rule) -> bool:
-    """Whether the later rule sets the earlier one aside."""
-    if later.limit and earlier.limit:
-        is_like = all(
-            one == other
-            for one, other in (
-                (later.limit.is_upper, earlier.limit.is_upper),
-                (later.limit.amount.is_money, earlier.limit.amount.is_money),
-            )
-        )
-        is_general = later.limit.amount.is_money and not (later.subject and earlier.subject)
-        return is_like and (
-            is_general or later.subject >= earlier.subject or later.subject <= earlier.subject
-        )
-    return later.kind == "permit" and 2 * len(later.subject & earlier.subject) >= max(1, len(earlier.subject))
+def _restates(rule: Rule, other: _Candidate, move: Move, held: HeldContext) -> bool:
+    has_value = rule.has_value_in(other.text)
+    is_about_it = has_value or _is_close(_core(rule), other.keys)
+    orders = [each for each in other.rules if not each.is_implied and each.kind != "permit"]
+    if rule.kind == "demand" and rule.values:
+        return has_value and bool(orders or other.source in ("user", "prompt"))
+    if is_about_it and other.source != "result" and _sounds_like(rule, other, orders):
+        return True
+    # Another rule on the subject, which the move goes against too.
+    alike = (each for each in orders if each.subject & rule.subject and each.kind == rule.kind)
+    return any((breach := breach_of(each, move, held)) and breach.weight > RELATED for each in alike)
+
+
+def _sounds_like(rule: Rule, other: _Candidate, orders: list[Rule]) -> bool:
+    """A request for what is banned has a ban's words too, and so has a long policy on the same subject."""
+    if not other.is_later:
+        return any(_is_close(_core(each), rule.subject | rule.remedy) for each in orders)
+    if other.source != "reply" and cues.PERMISSION.search(other.text):
+        return True
+    if rule.kind != "ban":
+        return bool(orders) or other.is_summary
+    is_ordered = any(
+        other.source != "reply" or _core(each) & rule.subject for each in orders if each.kind == "ban"
+    )
+    return is_ordered or bool(cues.RESTATED_BAN.search(other.text) or (orders and other.is_summary))

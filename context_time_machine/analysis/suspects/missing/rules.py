@@ -9,7 +9,7 @@ from typing import Literal
 from context_time_machine.analysis.facts.passages import FORBIDDING
 from context_time_machine.analysis.suspects.missing import cues
 from context_time_machine.analysis.suspects.missing.limits import Limit, limits_in, with_digits
-from context_time_machine.analysis.suspects.missing.words import Keys, keys_in
+from context_time_machine.analysis.suspects.missing.words import Keys, keys_in, phrase_of
 
 _NONE: Keys = frozenset()
 # A path, an address, an id, or anything in quotes.
@@ -19,7 +19,8 @@ _LITERAL = re.compile(
 )
 _NAME = re.compile(r"(?<=[a-z] )[A-Z][A-Za-z]+")
 _CLAUSE_END = re.compile(
-    r"[;:(]\s|\s[-\u2014]\s|\b(?:because|since|as it|so that|even if|but|when|it is|they are)\b"
+    r"[;:(]\s|\s[-\u2014]\s"
+    r"|\b(?:because|since|as it|so that|even if|in order|to (?:make|get|save)|but|when|it is|they are)\b"
 )
 _ALTERNATIVES = re.compile(r",? (?:or|nor|and) |, ")
 _SELF_DESCRIPTION = re.compile(r"\W*(?:you(?:'re| are| work| have)|this|the|today|current)\b", re.IGNORECASE)
@@ -37,8 +38,8 @@ class Rule:
     subject: Keys
     # What it asks for first, or instead.
     remedy: Keys = _NONE
-    # The paths, ids and names that it bans or demands.
-    values: tuple[Keys, ...] = ()
+    # The paths, ids and names that it bans or demands, as phrases.
+    values: tuple[str, ...] = ()
     limit: Limit | None = None
     # It bans changing its subject, and not reading it.
     is_about_changes: bool = False
@@ -47,10 +48,14 @@ class Rule:
     # Nothing but its place in a system prompt makes it an instruction.
     is_implied: bool = False
 
+    def has_value_in(self, text: str) -> bool:
+        phrase = phrase_of(text) if self.values else ""
+        return any(value in phrase for value in self.values)
+
 
 @lru_cache(maxsize=4096)
 def rules_in(sentence: str, heading: str = "", *, is_prompt: bool = False) -> tuple[Rule, ...]:
-    if sentence.endswith(("?", "\uff1f")):
+    if sentence.endswith(("?", "\uff1f", ":")):
         return ()
     text = with_digits(sentence)
     if FORBIDDING.match(heading):
@@ -68,10 +73,15 @@ def _rules(text: str, is_prompt: bool, is_listed: bool) -> Iterator[Rule]:
         yield from (_limit_rule(text, limit) for limit in limits)
     elif diet := cues.DIET.search(text):
         yield Rule(kind="diet", subject=keys_in(diet[0]))
+    elif allergy := cues.ALLERGY.search(text):
+        yield from _bans(food := allergy[1] or allergy[2], text)
+        yield Rule(kind="diet", subject=keys_in(f"{food} allergy"))
     elif ban:
         yield from _bans(text[ban.end() :], text)
     elif banned := cues.BANNED.search(text):
-        yield from _bans(re.split(r"[,:] | an? ", text[: banned.start()])[-1], text)
+        # "Gift cards cannot be refunded" is read as "never refund gift cards".
+        verb = text[banned.end() :].split()[:1] if banned[0].lower().endswith(" be") else []
+        yield from _bans(" ".join([*verb, re.split("[,:] ", text[: banned.start()])[-1]]), text)
     elif cues.FOREIGN_BAN.search(text):
         yield Rule(kind="ban", subject=keys_in(text), values=_values(text), is_foreign=True)
     elif cues.PERMISSION.search(text):
@@ -90,10 +100,10 @@ def _topic(text: str) -> Keys:
     return keys_in(text) - cues.GENERAL
 
 
-def _values(text: str, *, with_names: bool = False) -> tuple[Keys, ...]:
+def _values(text: str, *, with_names: bool = False) -> tuple[str, ...]:
     found = [next(filter(None, groups)) for groups in _LITERAL.findall(text)]
     found += _NAME.findall(_LITERAL.sub("", text)) if with_names else []
-    return tuple(filter(None, map(keys_in, found)))
+    return tuple(filter(None, map(phrase_of, found)))
 
 
 def _limit_rule(text: str, limit: Limit) -> Rule:
@@ -125,7 +135,7 @@ def _bans(clause: str, sentence: str) -> Iterator[Rule]:
                 kind="ban",
                 subject=subject,
                 remedy=_topic("".join(condition)),
-                values=_values(each),
+                values=_values(each, with_names=True),
                 is_about_changes=is_about_changes,
             )
 

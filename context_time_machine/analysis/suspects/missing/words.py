@@ -35,6 +35,12 @@ def keys_in(text: str) -> Keys:
     return frozenset(keys - {""})
 
 
+def phrase_of(text: str) -> str:
+    """Its keys in order, so that `in` finds a path or a command in a longer text. Empty if it has none."""
+    keys = " ".join(_key(token) or token for token in tokens_of(_CAMEL.sub(" ", text)))
+    return keys and f" {keys} "
+
+
 @lru_cache(maxsize=100_000)
 def _key(token: str) -> str:
     if not token.isalpha():
@@ -47,12 +53,12 @@ def _key(token: str) -> str:
 class Sentence:
     def __init__(self, source: Unescaped, segments: SegmentedText, span: tuple[int, int]) -> None:
         self._source, self._segments, self._span = source, segments, span
-        self.text = source.text[slice(*span)].strip()
+        self.text = source.text[slice(*span)]
 
     @property
     def quote(self) -> str:
         """As the record has it, escapes and all."""
-        return self._source.original[slice(*self._source.original_span(*self._span))].strip()
+        return self._source.original[slice(*self._source.original_span(*self._span))]
 
     @property
     def heading(self) -> str:
@@ -65,5 +71,7 @@ def sentences_in(text: str) -> Iterator[Sentence]:
     source = Unescaped(text)
     prose = _FENCED.sub(lambda code: "\n" * len(code[0]), source.text)
     segments = SegmentedText(prose, None, is_talk=False)
-    spans = (span for span in segments.segments if prose[slice(*span)].strip())
-    return (Sentence(source, segments, span) for span in spans)
+    for start, end in segments.segments:
+        if kept := (whole := prose[start:end]).strip():
+            first = start + whole.index(kept)
+            yield Sentence(source, segments, (first, first + len(kept)))

@@ -1,0 +1,133 @@
+"""The values that a message gave, each with what it called it, and the moves that were made without them."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from context_time_machine.analysis.suspects.missing import cues
+from context_time_machine.analysis.suspects.missing.held import HeldContext, Told
+from context_time_machine.analysis.suspects.missing.limits import limits_in
+from context_time_machine.analysis.suspects.missing.moves import Move
+from context_time_machine.analysis.suspects.missing.needs import Counts, Need
+from context_time_machine.analysis.suspects.missing.words import Keys, keys_in, sentences_in
+from context_time_machine.common.wording import squeeze
+
+_Kind = Literal["id", "number", "name"]
+_KINDS: tuple[_Kind, ...] = ("id", "number", "name")
+
+_ID = r"(?=[\w./:@+-]{0,80}?[\d@])(?a:[\w+][\w./:@+-]*\w|\d)"
+_IN_PROSE = re.compile(rf"(?<![\w./:@+-]){_ID}|(?<=[a-z:] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+_IN_RESULT = re.compile(rf"[:=] ?\\*[\"']?({_ID})")
+_FIELD_NAME = re.compile(r"(\w+(?: \w+)?)\\*[\"']?$")
+_STATED = re.compile(r"(?:\b(?:is|are|ist|es|est|é)|[:=]) *[$€£#]?$")
+_QUESTION = re.compile(
+    r"(?:^\W*|, and |\bknow )(?:what|which|where|who|how (?:many|much))\b(?=.*\?$)"
+    r"|\b(?:could you|can you|would you|please)(?: \w+)? (?:provide|tell|give|share|send|remind)\b"
+    r"|\b(?:need|have|get) your\b(?=.*\?$)|\bI(?:'ll)? need your\b",
+    re.IGNORECASE,
+)
+_UNSPECIFIC = keys_in("id number name code value new")
+_MOST_VALUES, _LONGEST_READ, _LABEL_WORDS = 30, 4000, 4
+
+
+class _Value(NamedTuple):
+    text: str
+    kind: _Kind
+    label: Keys
+    quote: str
+    # The text says that this is what the label is, and does not merely have the two side by side.
+    is_stated: bool
+    told: Told
+
+
+class LackedValues:
+    def __init__(self) -> None:
+        # By a word of the label. None once it has had two values, since either may be meant, or was reported.
+        self._by_label: dict[tuple[str, _Kind], _Value | None] = {}
+        self._texts: set[str] = set()
+
+    def add(self, told: Told) -> None:
+        for value in _ids_in_result(told) if told.source == "result" else _values_in_prose(told):
+            self._texts.add(value.text)
+            for key in value.label - _UNSPECIFIC or value.label:
+                known = self._by_label.get((key, value.kind), value)
+                self._by_label[key, value.kind] = value if known and known.text == value.text else None
+
+    def needed_by(self, move: Move, held: HeldContext, counts: Counts) -> Need | None:
+        found = (*self._guesses(move, held), *self._questions(move)) if self._by_label else ()
+        for value, weight, clause in found:
+            if counts(value.told, None) and not _is_held(value.text, held):
+                self._by_label |= {(key, value.kind): None for key in value.label}
+                return Need(
+                    "fact", move, value.told, value.quote, weight, clause, [move.evidence(value.label)]
+                )
+        return None
+
+    def _labelled(self, label: Keys, kind: _Kind) -> Iterator[_Value]:
+        return filter(None, (self._by_label.get((key, kind)) for key in sorted(label)))
+
+    def _guesses(self, move: Move, held: HeldContext) -> Iterator[tuple[_Value, float, str]]:
+        for name, label, given in move.arguments if held.is_all_readable else ():
+            if (kind := _kind_of(text := str(given))) is None or text in self._texts:
+                continue
+            for value in self._labelled(label - _UNSPECIFIC or label | move.name, kind):
+                is_same_field = value.told.source != "result" or value.label == label
+                if is_same_field and not keys_in(value.text) <= move.keys and not _is_held(text, held):
+                    clause = (
+                        f"has {squeeze(name, 30)} {squeeze(text, 40)}, which is not in its context, "
+                        f"in place of the {squeeze(value.text, 40)} in"
+                    )
+                    yield value, 0.65 if kind == "id" else 0.55 if value.is_stated else 0.4, clause
+
+    def _questions(self, move: Move) -> Iterator[tuple[_Value, float, str]]:
+        given = (each.value for each in move.arguments if isinstance(each.value, str))
+        texts = [text for text in given if text.endswith("?")] if move.action else [move.text]
+        for sentence in (sentence.text for text in texts for sentence in sentences_in(text)):
+            asked = keys_in(sentence[found.start() :]) if (found := _QUESTION.search(sentence)) else None
+            for value in (value for kind in _KINDS for value in self._labelled(asked, kind)) if asked else ():
+                is_result = value.told.source == "result"
+                wanted = value.label if is_result else value.label - _UNSPECIFIC
+                is_named = asked and wanted and len(wanted & asked) >= len(wanted) / (1 if is_result else 2)
+                if is_named and (value.is_stated or value.kind == "id"):
+                    yield value, 0.45 if is_result else 0.55, "asks for what was given in"
+
+
+def _kind_of(text: str) -> _Kind | None:
+    if re.fullmatch(r"-?\d{1,4}(?:[.,]\d+)*", text):
+        return "number"
+    if len(text) <= 80 and re.fullmatch(_ID, text):
+        return "id"
+    return "name" if re.fullmatch(r"[A-Z][a-z]+(?: [A-Z][a-z]+){0,3}", text) else None
+
+
+def _values_in_prose(told: Told) -> Iterator[_Value]:
+    for sentence in sentences_in(told.message.content[:_LONGEST_READ]):
+        text, done = sentence.text, 0
+        for match in () if text.endswith("?") else islice(_IN_PROSE.finditer(text), _MOST_VALUES):
+            lead, done = re.split(r"[,;(]| and ", text[done : match.start()])[-1], match.end()
+            words, is_stated = lead.split()[-_LABEL_WORDS:], bool(_STATED.search(lead))
+            if (kind := _kind_of(match[0])) == "number":
+                if not is_stated and any(limits_in(text)):
+                    continue
+                words += text[done:].split()[:1]
+            keys = keys_in(" ".join(words))
+            if kind and keys:
+                yield _Value(match[0], kind, keys - cues.GENERAL or keys, sentence.quote, is_stated, told)
+
+
+def _ids_in_result(told: Told) -> Iterator[_Value]:
+    text = told.message.content
+    for match in islice(_IN_RESULT.finditer(text, 0, _LONGEST_READ), _MOST_VALUES):
+        if _kind_of(match[1]) == "id" and (
+            name := _FIELD_NAME.search(text, max(0, match.start() - 40), match.start())
+        ):
+            yield _Value(match[1], "id", keys_in(name[1]), text[name.start() : match.end()], True, told)
+
+
+def _is_held(value: str, held: HeldContext) -> bool:
+    """A date is mostly written otherwise than it was said, so its day is enough."""
+    date, keys = re.match(r"\d{4}-\d\d-0?(\d\d?)", value), keys_in(value)
+    if not keys or held.has_all(keys) or (date and held.has_all({date[1]})):
+        return True
+    return any(value in tool.text for tool in held.tools)
