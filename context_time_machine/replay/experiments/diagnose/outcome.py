@@ -5,6 +5,7 @@ A comparison counts only the calls of live steps. Here that would judge each for
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from context_time_machine.analysis.session.session import Session
@@ -77,6 +78,15 @@ class OutcomeScope:
         own = [turn for turn in self.session.turns if self.since <= turn.turn_number < step]
         return _calls([*own, *self._childrens_turns(step)])
 
+    def children_between(self, step: int, following: int | None) -> list[str]:
+        """The records of the child processes that called a model from the one step until the other."""
+        start, end = self.session.turn(step).timestamp, following and self.session.turn(following).timestamp
+        return [
+            child.session_id
+            for child in self._children
+            if any(start <= turn.timestamp and (not end or turn.timestamp < end) for turn in child.turns)
+        ]
+
     def recorded(self) -> Json:
         return self._summary(self.session, self._childrens_turns(None))
 
@@ -90,8 +100,12 @@ class OutcomeScope:
         calls, last = list(map(list, _calls([*own, *childrens]))), self.last_turn(run)
         return {"api": last.api, "response": last.response, "calls": calls} if last else {}
 
+    @cached_property
+    def _children(self) -> list[Session]:
+        return list(children_of(self.session))
+
     def _childrens_turns(self, before: int | None) -> list[Turn]:
-        turns = [turn for child in children_of(self.session) for turn in child.turns]
+        turns = [turn for child in self._children for turn in child.turns]
         if self.since:
             turns = [turn for turn in turns if turn.timestamp >= self.session.turn(self.since).timestamp]
         return [turn for turn in turns if not before or turn.timestamp < self.session.turn(before).timestamp]

@@ -23,10 +23,8 @@ from context_time_machine.replay.experiments.judge.checker import Checker
 from context_time_machine.replay.experiments.sampling.scheduler import Scheduler
 from context_time_machine.replay.experiments.sampling.spending import (
     about_other_languages,
-    about_spending,
     total_cost,
 )
-from context_time_machine.replay.metering.bills import spend_in
 
 # The forks of a usual search: for each halving of the steps, and to confirm. Then the calls of `blame`.
 _FORKS_TO_HALVE, _FORKS_TO_CONFIRM, _CALLS_TO_BLAME = 4, 24, 40
@@ -53,13 +51,13 @@ class ProofRun:
             )
         self._scope = scope = _scope_for(session, options, suspects)
         self._notes = list(self._about_the_outcome())
-        self._blamer = Blamer(scheduler, session, options, goods, confirm)
+        blamer = Blamer(scheduler, session, options, goods, confirm)
         steps, why_not = self._steps_to_fork()
         self._way: WholeRunProof | SingleStepProof
         if steps:
             forks = ForkPools(scheduler, scope, options, confirm)
             self._notes += [f"No step before {steps[0]} is forked: {why_not}."] if why_not else []
-            self._way = WholeRunProof(forks, self._blamer, options, steps, good_action)
+            self._way = WholeRunProof(forks, blamer, options, steps, good_action)
             self._quote = self._quote_of_forks(forks, steps)
         else:
             if check.commands:
@@ -67,7 +65,7 @@ class ProofRun:
                     f"--verify judges the files that forks leave, and there can be none: {why_not}"
                 )
             checker = Checker(scheduler, check, session, options, confirm)
-            self._way = SingleStepProof(self._blamer, checker, scope, options, suspects, good_action, why_not)
+            self._way = SingleStepProof(blamer, checker, scope, options, suspects, good_action, why_not)
             self._quote = self._way.quote()
 
     def quote(self) -> Quote:
@@ -78,7 +76,7 @@ class ProofRun:
     def run(self, suspects: Sequence[Suspect]) -> Proof:
         """Inside the scheduler's `running`. The suspects may have changed since the quote."""
         proof, account = self._way.run(suspects), self._scheduler.account
-        notes = [*self._notes, *proof.notes, *about_spending(spend_in(account), account)]
+        notes = [*self._notes, *proof.notes]
         if (halted := self._scheduler.halted) and "--max-" in str(halted) and not account.calls:
             notes.insert(0, "Not even the next sample fits under the cap, so it must be raised to go on.")
         return replace(proof, notes=list(dict.fromkeys(notes)))
@@ -110,7 +108,7 @@ class ProofRun:
     def _quote_of_forks(self, forks: ForkPools, steps: list[int]) -> Quote:
         """As if every fork began halfway."""
         first, middle = (forks.subject(step, "quote") for step in (steps[0], steps[len(steps) // 2]))
-        count = _FORKS_TO_CONFIRM + _FORKS_TO_HALVE * len(steps).bit_length()
+        count = _FORKS_TO_CONFIRM + (0 if self._scope.since else _FORKS_TO_HALVE * len(steps).bit_length())
         calls, cost = middle.estimate.calls_and_cost()
         one_call = cost and cost / max(1, calls)
         last = forks.subject(steps[-1], "quote")
@@ -118,7 +116,7 @@ class ProofRun:
         limits = (
             "Effects outside it are allowed, and happen again in every fork."
             if self._options.allow_effects
-            else "They may read from the network. The search stops if one is seen to change anything outside."
+            else "They may use the network. A change outside it is blocked, or else ends the search."
         )
         cautions = dict.fromkeys([*first.cautions, *last.cautions, *about_other_languages(self._session)])
         quote = Quote(

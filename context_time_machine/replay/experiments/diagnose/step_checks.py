@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.suspects.against import against
+from context_time_machine.common import command_lines
 from context_time_machine.common.wording import some_of, squeeze
 from context_time_machine.replay.experiments.diagnose.outcome import OutcomeScope, reply_of
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
@@ -89,7 +90,7 @@ def from_the_outcome(scope: OutcomeScope, check: Check, step: int) -> StepCheck 
     is_too_late = any(call.name in shunned_tools(check) for call in earlier)
     if is_too_late or (not check.statements and own.passes(reply_of(turn))):
         return None
-    return StepCheck(step, own, "meet the check")
+    return StepCheck(step, own, f"meet {command_lines.join(check.flags)}")
 
 
 def shunned_tools(check: Check) -> list[str]:

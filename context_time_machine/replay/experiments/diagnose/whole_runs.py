@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from context_time_machine.analysis.suspects.findings import Suspect
-from context_time_machine.common.wording import plural, step_ranges
+from context_time_machine.common.wording import plural, some_of, step_ranges
 from context_time_machine.replay.experiments.diagnose import conclusions
 from context_time_machine.replay.experiments.diagnose.belief import sum_of
 from context_time_machine.replay.experiments.diagnose.bisection import SEARCH, Bisection, Drop, Ending
@@ -80,7 +80,7 @@ class WholeRunProof:
         if ending in ("run_passes", "flaky_check"):
             return conclusions.about_the_recorded_run(bisection.tallies[None])
         if ending == "drop":
-            return self._explain(bisection.drops[-1], suspects)
+            return self._unless_in_a_child(self._explain(bisection.drops[-1], suspects), bisection.drops[-1])
         if ending == "no_forks":
             errors = [point.error for point in self._forks.tallies() if point.error]
             raise Unforkable(f"since no step could be forked: {errors[-1].rstrip('.')}")
@@ -97,9 +97,7 @@ class WholeRunProof:
         return self._forks.sample(pools, count)
 
     def _explain(self, drop: Drop, suspects: Sequence[Suspect]) -> Proof:
-        (better, worse, p_value), following = drop.contrast, drop.following
-        after = f"{worse} from step {following}" if following else f"{worse} checks of the recorded run"
-        seen = f"{better} fresh forks from step {drop.step} pass, against {after} ({p_phrase(p_value)})"
+        following, seen = drop.following, _in_figures(drop)
         passing = [fork for fork in self._forks.unchanged(drop.step) if fork.passed]
         steps = self._steps_between(drop)
         # Of steps that ran together, one whose reply a passing fork repeated did no harm.
@@ -125,13 +123,25 @@ class WholeRunProof:
                 "So what varies is a tool, the program or the check, and no step of the model.",
             )
         said = f"Step {step} decides the run: {seen}."
-        self._decided = decided = Proof(
-            outcome="step_only", conclusion=said, decisive_step=step, next_command=command
-        )
+        decided = Proof(outcome="step_only", conclusion=said, decisive_step=step, next_command=command)
+        if not self._scope.children_between(drop.step, following):
+            self._decided = decided
         if is_alike and len(steps) == 1:
             why = "They pass with the recorded action, so what varies is a tool or a process that ran then."
             return replace(decided, conclusion=f"{said} {why}")
         return self._blamed(decided, step, drop, suspects)
+
+    def _unless_in_a_child(self, proof: Proof, drop: Drop) -> Proof:
+        """A child's steps are no fork points, so only a confirmed fix tells its parent's step from them."""
+        children = self._scope.children_between(drop.step, drop.following)
+        if not children or proof.outcome == "cause":
+            return proof
+        return Proof(
+            outcome="range",
+            step_range=proof.step_range or (drop.step, drop.step),
+            conclusion=f"The run is decided at step {drop.step}, or in a child process that called a model "
+            f"after it ({some_of(children)}): {_in_figures(drop)}.",
+        )
 
     def _blamed(self, decided: Proof, step: int, drop: Drop, suspects: Sequence[Suspect]) -> Proof:
         forks = self._forks.unchanged(drop.step)
@@ -221,3 +231,9 @@ class WholeRunProof:
     @staticmethod
     def _is_close(bisection: Bisection) -> bool:
         return any(drop.contrast.is_close for drop in bisection.drops)
+
+
+def _in_figures(drop: Drop) -> str:
+    better, worse, p_value = drop.contrast
+    after = f"from step {drop.following}" if drop.following else "checks of the recorded run"
+    return f"{better} fresh forks from step {drop.step} pass, against {worse} {after} ({p_phrase(p_value)})"

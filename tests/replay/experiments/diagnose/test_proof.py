@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.common.errors import BadInput
 from context_time_machine.replay.experiments.diagnose import step_checks
 from context_time_machine.replay.experiments.sampling.checks import Reply
 from tests.support import replies
@@ -22,7 +21,8 @@ RULE = "Refunds over $500 need approval"
 
 
 def diagnosed(record="last", **keywords):
-    return tm.diagnose(record, yes=True, **keywords).to_dict()
+    found = tm.diagnose(record, yes=True, **keywords).to_dict()
+    return found | (found["proof"] or {})
 
 
 def stored():
@@ -99,8 +99,7 @@ def test_a_request_that_changes_something_is_not_repeated(provider):
     def mails():
         return sum(request.path.endswith("/mail") for request in provider.requests)
 
-    with pytest.raises(BadInput, match=r"would repeat an effect outside the workspace .*--allow-effects"):
-        diagnosed("sent", verify="false")
+    assert "would repeat an effect outside the workspace" in diagnosed("sent", verify="false")["error"]
     assert mails() == 1
     # One that the record does not show can only be seen when a fork first makes it.
     found = diagnosed("waited", expect="Send")
@@ -115,8 +114,7 @@ def test_an_import_gets_what_its_last_step_can_show(provider):
     provider.model = lambda request: whole(replies.body("chat", "Oslo"))
     found = diagnosed("log.json", expect="Oslo", base_url=f"{provider.url}/v1", api_key_env="OPENAI_API_KEY")
     assert (found["method"], found["outcome"], found["decisive_step"]) == ("single_step", "chance", 2)
-    with pytest.raises(BadInput, match="the record has no command"):
-        diagnosed("log.json", verify="true")
+    assert "the record has no command" in diagnosed("log.json", verify="true")["error"]
 
 
 def reply(text="", **arguments):
