@@ -124,9 +124,7 @@ class DiagnosePlan:
 def plan(request: DiagnoseRequest, confirm: Confirm | None = None) -> DiagnosePlan:
     session = as_recorded(request.record, request.dir)
     goods, notes = open_good_runs(request.against, session, request.dir)
-    if request.agent is not None:
-        # This raises if the run has no such agent.
-        session.turns_of(request.agent)
+    _check_options(request, session)
     if isinstance(request.record, Session) and request.record.limits.simulates:
         notes.append("The simulated limit is set aside: this is the run as it happened.")
     detection = detect(session)
@@ -179,6 +177,17 @@ def run(plan: DiagnosePlan, callbacks: Callbacks) -> RunDiagnosis:
     # Work that the same command would take further says so.
     resumes = work.scheduler.budget.how_to_resume in f"{found.stopped} {found.conclusion}"
     return _end(plan, work, found, can_go_on=resumes)
+
+
+def _check_options(request: DiagnoseRequest, session: Session) -> None:
+    if request.agent is not None:
+        # This raises if the run has no such agent.
+        session.turns_of(request.agent)
+    if request.model is not None and (session.source_format == "record" or request.command):
+        raise BadInput(
+            "another model would not show why this run failed, and only an imported log may lack its own",
+            hint="leave out --model NAME, or compare models with fork",
+        )
 
 
 def _end(plan: DiagnosePlan, work: _Work, found: RunDiagnosis, *, can_go_on: bool) -> RunDiagnosis:

@@ -48,18 +48,23 @@ class Adviser:
                 f"To run the agent again {'with the fix' if proof.culprits else 'from that step'}:",
                 proof.next_command,
             )
-        if could_prove and (again := self._again()):
+        lacks_model = not (self._options.model or session.model_id)
+        if could_prove and not lacks_model and (again := self._again()):
             return _Advice("To test this by experiment, which calls the model (--max-cost caps that):", again)
         if reading and reading.checks and found.decisive_step is None:
             check = reading.checks[0]
             if command := next_command(self._routed, "blame", session, check.step, *check.flags):
-                return _Advice("The judge proposed this check, which is untested. Read it first:", command)
+                more = ", and add --model NAME, since the log names none" * lacks_model
+                return _Advice(
+                    f"The judge proposed this check, which is untested. Read it first{more}:", command
+                )
         reference = reference_to(session, self._routed)
         step = found.decisive_step
         if step is None and found.suspects:
             step = found.suspects[0].step
         words = ["replay", reference] if step is None else ["show", reference, "--step", str(step), "--brief"]
-        return _Advice(self._further(found), self._plain(*words))
+        naming = "The log names no model. To test this by experiment, add --model NAME --yes."
+        return _Advice(naming if could_prove and lacks_model else self._further(found), self._plain(*words))
 
     def _further(self, found: RunDiagnosis) -> str | None:
         if found.proof or found.stopped or not found.steps:

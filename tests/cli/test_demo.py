@@ -14,11 +14,12 @@ def test_the_demo_loses_the_decision_and_its_hints_find_it(monkeypatch):
     )
     good, bad = tm.load("demo-good"), tm.load("demo-bad")
     assert (good.tool_runs[-1].name, bad.tool_runs[-1].name) == ("request_approval", "issue_refund")
-    hints = re.findall(r"^  ((?:step|context|why|blame).*?)  ", story.stdout, re.MULTILINE)
+    hints = re.findall(r"^  ((?:diagnose|step|context|why|blame).*?)  ", story.stdout, re.MULTILINE)
     hints = [f"{hint} --yes" if "--expect" in hint else hint for hint in hints]
     others = ["timeline", "diff 1", "fact Refunds over $500 need approval", "diverge demo-good"]
     followed = timemachine("replay", input="\n".join([*hints, *others])).stdout
-    assert len(hints) == 5 and "error" not in followed and "issue_refund(" in followed
+    assert len(hints) == 7 and "error" not in followed and "issue_refund(" in followed
+    assert hints[0].startswith("diagnose") and "Decisive step: 39" in followed
     assert "evicted: It left the context at step 30" in followed
     assert "The loss of the fact at step 30 is the cause: with it put back, 10 of 10" in followed
     assert f'+ [user] "{DECISION}" (message 1 of step 1)' in followed

@@ -15,7 +15,7 @@ from tests.support.shop import pasted, shop_run
 
 @pytest.fixture
 def logs():
-    write_json("bad run.json", shop_run("A-2002"))
+    write_json("bad run.json", {"model": "gpt-4o", "messages": shop_run("A-2002")})
     write_json("good's run.json", shop_run())
     return "bad run.json", "good's run.json"
 

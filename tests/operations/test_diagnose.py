@@ -9,9 +9,10 @@ from context_time_machine.operations.diagnose import DiagnoseRequest, plan, run
 from context_time_machine.operations.jobs import OperationJob
 from context_time_machine.replay.callbacks import Callbacks
 from tests.operations.test_cancelling import ended
+from tests.support import replies
 from tests.support.judges import JUDGE, judge_with
 from tests.support.logs import write_json
-from tests.support.provider import failure
+from tests.support.provider import failure, whole
 from tests.support.records import timemachine
 from tests.support.shop import pasted, shop_run
 from tests.support.stories import FACT, WRONG, record_eviction
@@ -80,6 +81,28 @@ def test_an_experiment_that_cannot_run_says_why_and_keeps_the_suspects(provider)
     assert "--verify" in found.error and " show " in found.next_command
     result = timemachine("diagnose", "bad.json", "--verify", "true", "--yes")
     assert (result.returncode, provider.requests) == (2, []) and "Level 1 of 4" in result.stdout
+
+
+def test_a_log_that_names_no_model_is_proved_once_it_is_given_one(provider):
+    def careful_unless_told_of_two(request):
+        order = "A-2002" if "I have orders" in request.raw.decode() else "A-1001"
+        return whole(replies.body("chat", "", [("c9", "cancel_order", {"order_id": order})]))
+
+    provider.model = careful_unless_told_of_two
+    runs = {
+        "record": write_json("bad.json", shop_run("A-2002")),
+        "against": write_json("good.json", shop_run()),
+    }
+    offline = tm.diagnose(**runs)
+    assert "--model NAME --yes" in offline.advice and pasted(offline.next_command).returncode == 0
+    found = tm.diagnose(**runs, model="gpt-4o", base_url=f"{provider.url}/v1", yes=True)
+    assert (found.decisive_step, {request.json["model"] for request in provider.requests}) == (2, {"gpt-4o"})
+    assert "--model gpt-4o" in found.next_command and pasted(found.next_command).returncode == 0
+
+
+def test_a_recorded_run_keeps_its_own_model(asked):
+    with pytest.raises(tm.TimeMachineError, match="another model"):
+        tm.diagnose("run", model="gpt-4o-mini", **CHECK, yes=True)
 
 
 def test_the_judge_still_reads_when_no_experiment_can_run(provider, asked):

@@ -35,6 +35,8 @@ _JSON_COMMANDS = (
     ("outcome", "demo-bad", "failed"),
     ("why", "demo-bad", "--fact", _FACT, *_CHECK),
     ("blame", "demo-bad", *_CHECK),
+    ("diagnose", "demo-bad", "--against", "demo-good", "--yes"),
+    ("diagnose", "--all"),
     ("rerun", "demo-bad"),
     ("fork", "demo-bad", "--step", "39", "--drop", "2", "--direct", "--max-steps", "1"),
     ("fork", "demo-bad", "--samples", "2", "--direct", "--max-steps", "1", *_CHECK),

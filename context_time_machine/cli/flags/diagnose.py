@@ -23,6 +23,7 @@ DIAGNOSE_FLAGS: list[click.Parameter] = [
     *experiments.SPENDING,
     flag("direct", "Only send single steps again: start no program, and run no tool."),
     flag("max-steps", "Stop each fork after N live steps.  [default: twice those left]", "N", type=int),
+    flag("model", "The model that made an imported log, if the log does not say.", "NAME"),
     flag("provider", "Send single steps through this vendor or API family, such as anthropic.", "NAME"),
     *common.DESTINATION,
     flag("redact", "In forks, also mask text that matches.", "REGEX", multiple=True),

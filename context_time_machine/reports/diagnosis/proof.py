@@ -34,8 +34,10 @@ def _what_is_wrong(culprit: Culprit) -> str:
 
 def count_lines(proof: Proof, rows: int | None) -> Iterator[Block]:
     """With `rows`, only what the conclusion does not say."""
-    if proof.step_check:
-        yield Wrapped([(f"The step's check: {proof.step_check.rstrip('.')}.", ASIDE)], rows, hanging=3)
+    if proof.step_check and not (proof.check and rows):
+        yield Wrapped(
+            [(f"A good reply at the step would {proof.step_check.rstrip('.')}.", ASIDE)], rows, hanging=3
+        )
     if tallies := [tally for tally in proof.fork_points if tally.samples]:
         shown = tallies if rows is None else _nearest(tallies, proof)
         counts = ", ".join(f"{tally.step}: {tally.passes}/{tally.samples}" for tally in shown)

@@ -54,9 +54,9 @@ class Blamer:
         self._goods, self._confirm = goods, confirm
 
     def sampler(self, step: int, check: Check) -> StepSampler:
-        return StepSampler(
-            self._scheduler, Draft(self._session, step), self._options.for_one_step(check), self._confirm
-        )
+        draft, options = Draft(self._session, step), self._options.for_one_step(check)
+        draft.add(*options.edits)
+        return StepSampler(self._scheduler, draft, options, self._confirm)
 
     def prepared(self, target: StepCheck, repairs: Sequence[Repair] = ()) -> BlameRun:
         """Raises BadInput if the step cannot be sent again."""

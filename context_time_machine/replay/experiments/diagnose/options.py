@@ -5,6 +5,7 @@ from typing import Any
 
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
+from context_time_machine.history.edits import collect
 from context_time_machine.records.masking.redaction import Patterns
 from context_time_machine.replay.experiments.blame.run import calls_to_allow
 from context_time_machine.replay.experiments.sampling.checks import Check
@@ -31,6 +32,8 @@ class ProofOptions(Budget, LaunchOptions, RouteOptions):
     # For each fork. By default it may go on twice as long as the run did.
     max_steps: int | None = None
     redact: Patterns = ()
+    # For an imported log, which may not say which model made it. Such a run has no program to fork.
+    model: str | None = None
 
     def __post_init__(self) -> None:
         Budget.__post_init__(self)
@@ -56,7 +59,9 @@ class ProofOptions(Budget, LaunchOptions, RouteOptions):
         return ForkOptions(**self._shared_with(ForkOptions, max_steps=most))
 
     def for_one_step(self, check: Check) -> SamplingOptions:
-        return SamplingOptions(**self._shared_with(SamplingOptions, check=check))
+        return SamplingOptions(
+            **self._shared_with(SamplingOptions, check=check, edits=collect(model=self.model))
+        )
 
     def _shared_with(self, kind: Any, **changed: Any) -> dict[str, Any]:
         names = {own.name for own in fields(ProofOptions)} & {other.name for other in fields(kind)}
