@@ -100,7 +100,7 @@ class Checker:
             what=f"{quote.what}, and a verdict on each distinct reply",
             calls=quote.calls + replies,
             is_exact=False,
-            where=f"{quote.where} and {self._judge.where}",
+            where=f"{quote.where} and {self._judge.where}" if quote.calls else self._judge.where,
             cost=total_cost([quote.cost, each and each * replies]),
             cautions=[*quote.cautions, *self._judge.cautions],
         )
