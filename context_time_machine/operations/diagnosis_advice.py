@@ -48,7 +48,7 @@ class Adviser:
                 f"To run the agent again {'with the fix' if proof.culprits else 'from that step'}:",
                 proof.next_command,
             )
-        lacks_model = not (self._options.model or session.model_id)
+        lacks_model = not (self._options.model or any(turn.context.model for turn in session.turns[:1]))
         if could_prove and not lacks_model and (again := self._again()):
             return _Advice("To test this by experiment, which calls the model (--max-cost caps that):", again)
         if reading and reading.checks and found.decisive_step is None:

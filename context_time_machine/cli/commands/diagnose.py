@@ -58,7 +58,7 @@ def diagnose(
     and --judge has a model read it.
 
     With a check on the outcome, such as --expect, or with --against and --yes, it proves the step and the
-    cause by experiment. It shows one plan for all its calls first. In forks, CMD replaces the recorded command.
+    cause by experiment. It shows one plan for all its calls first. CMD replaces the recorded command.
 
     With --all, it counts the offline findings across many records.
     """
