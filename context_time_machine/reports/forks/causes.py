@@ -52,6 +52,8 @@ def blame_report(report: BlameReport, *, in_shell: bool = False) -> Iterator[Blo
     yield Title(f"Blame for step {report.step}")
     counts = report.candidates
     kinds = [f"{counts['left']:,} that had left", f"{counts['present']:,} in the context"]
+    if counts["elsewhere"]:
+        kinds.append(f"{counts['elsewhere']:,} from other agents")
     if report.against:
         kinds.append(
             f"{plural(counts['different'], 'difference')} from step {report.against_step} of {report.against}"
@@ -85,13 +87,12 @@ def _evidence(evidence: Evidence) -> Iterator[Block]:
 
 
 def _culprit(culprit: Culprit) -> Iterator[Block]:
-    place = squeeze(culprit.name, 60) if culprit.name else f"message {culprit.position}"
-    place += f" of step {culprit.step}" if culprit.action == "restore" else ""
-    place += " of the good run" if culprit.action == "add" else ""
+    place = squeeze(culprit.place, 90)
     head: list[Phrase] = [_MARKS[culprit.action], " ", role_tag(culprit.role), " "]
     yield Abridged(head, culprit.content, [(f" ({place})", ASIDE)], is_quoted=True, rows=2)
     if culprit.replacement is not None:
-        yield Abridged([("  the good run has ", ASIDE)], culprit.replacement, [], is_quoted=True, rows=2)
+        instead = "the good run has" if culprit.record else "becomes"
+        yield Abridged([(f"  {instead} ", ASIDE)], culprit.replacement, [], is_quoted=True, rows=2)
 
 
 def _experiments(experiments: list[Experiment]) -> Iterator[Block]:
