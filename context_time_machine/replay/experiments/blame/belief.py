@@ -16,7 +16,7 @@ from context_time_machine.replay.experiments.sampling.statistics import PassCoun
 
 # How often an unfixed request may pass, and the share of its failures that a fix may mend, with their priors.
 _UNFIXED = {0.03: 0.5, 0.15: 0.38, 0.4: 0.09, 0.65: 0.03}
-_MENDED = {0.45: 0.2, 0.9: 0.8}
+_MENDED = {0.45: 0.2, 0.82: 0.8}
 # The chance that one more change is needed, beside those found.
 _ANOTHER = 0.2
 _SURE = 0.85
