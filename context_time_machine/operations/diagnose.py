@@ -93,13 +93,16 @@ class _Work:
 
     def quote(self) -> Quote:
         quotes = [part.quote() for part in (self.reader, self.proof) if part]
+        # A part that has been paid for already is no part of the plan.
+        quotes = [quote for quote in quotes if quote.calls or quote.effects] or quotes
+        models = (model for quote in quotes if quote.where for model in quote.where.split(" and "))
         budget = self.scheduler.budget
         refused = [f"No experiment can run: {self.refusal.worded('flag')}."] if self.refusal else []
         return Quote(
             what=", and then ".join(quote.what for quote in quotes),
             calls=sum(quote.calls for quote in quotes),
             is_exact=all(quote.is_exact for quote in quotes),
-            where=" and ".join(dict.fromkeys(quote.where for quote in quotes if quote.where)),
+            where=" and ".join(dict.fromkeys(models)),
             cost=total_cost([quote.cost for quote in quotes]),
             max_calls=budget.max_calls,
             max_cost=budget.max_cost,
