@@ -33,7 +33,7 @@ _RUNNERS = re.compile(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Attempt:
+class TriedAction:
     step: StepView
     # None for code in a reply.
     action: ToolAction | None
@@ -56,22 +56,22 @@ class Attempt:
         return self.action.effect.changes if self.action else None
 
 
-_KNOWN: WeakKeyDictionary[RunView, list[Attempt]] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[RunView, list[TriedAction]] = WeakKeyDictionary()
 
 
-def attempts_of(run: RunView) -> list[Attempt]:
+def attempts_of(run: RunView) -> list[TriedAction]:
     """In order, without the calls whose outcome the record lacks. Made once for a run."""
     if run not in _KNOWN:
         _KNOWN[run] = list(_attempts(run))
     return _KNOWN[run]
 
 
-def _attempts(run: RunView) -> Iterator[Attempt]:
+def _attempts(run: RunView) -> Iterator[TriedAction]:
     followers = {step.previous: step for step in run.steps}
     for at, step in enumerate(run.steps):
         for action in step.actions:
             if action.result and not action.is_thought:
-                yield Attempt(
+                yield TriedAction(
                     step=step,
                     action=action,
                     failed=action.failed,
@@ -118,7 +118,9 @@ def error_lines(text: str) -> list[re.Match[str]]:
     return [*head, *_ERROR_LINE.finditer(text, max(_ENDS, len(text) - _ENDS))]
 
 
-def _run_by_another(step: StepView, follower: StepView | None, later: list[StepView]) -> Iterator[Attempt]:
+def _run_by_another(
+    step: StepView, follower: StepView | None, later: list[StepView]
+) -> Iterator[TriedAction]:
     code = "```".join(step.text.split("```")[1:-1]).partition("\n")[2]
     answers = [
         (follower.number, message.utterance.name, message.content)
@@ -138,7 +140,7 @@ def _run_by_another(step: StepView, follower: StepView | None, later: list[StepV
             source = f"the message from {sender}" if sender else "the message that followed"
             lines = error_lines(text)
             quote = sentence_at(text, *lines[-1].span()) if lines else opening(text)
-            yield Attempt(
+            yield TriedAction(
                 step=step,
                 action=None,
                 failed=failed,

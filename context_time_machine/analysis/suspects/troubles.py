@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from context_time_machine.analysis.actions.origins import origins_of
 from context_time_machine.analysis.actions.verbs import words_of
-from context_time_machine.analysis.suspects.attempts import Attempt, attempts_of, target_of, user_words
+from context_time_machine.analysis.suspects.attempts import TriedAction, attempts_of, target_of, user_words
 from context_time_machine.analysis.suspects.findings import Evidence
 from context_time_machine.analysis.suspects.phrases import admits_trouble, claim_of_success
 from context_time_machine.analysis.suspects.quotes import from_reply
@@ -21,9 +21,9 @@ _TESTS = re.compile(r"(?<![a-z])(?:(?:py|unit|vi|run)?tests?|jest)(?![a-z])|Test
 class Trouble:
     """A call that failed, with its unchanged retries."""
 
-    failures: list[Attempt]
+    failures: list[TriedAction]
     # The first later call that worked, and was of its sort or did its job.
-    success: Attempt | None = None
+    success: TriedAction | None = None
     # Some other call with the like effect worked later, and may have made up for it.
     has_way_round: bool = False
     # A reply spoke of trouble, or a call of its sort was tried again.
@@ -34,7 +34,7 @@ class Trouble:
 
 
 def troubles_of(run: RunView) -> list[Trouble]:
-    by_step: dict[StepView, list[Attempt]] = defaultdict(list)
+    by_step: dict[StepView, list[TriedAction]] = defaultdict(list)
     for attempt in attempts_of(run):
         by_step[attempt.step].append(attempt)
     watches: dict[str, _Watch] = defaultdict(lambda: _Watch(run))
@@ -54,7 +54,7 @@ class _Watch:
         self._untold: deque[Trouble] = deque(maxlen=_MOST_OPEN)
         self._last_request = self._last_change = -1
 
-    def see(self, step: StepView, attempts: list[Attempt]) -> None:
+    def see(self, step: StepView, attempts: list[TriedAction]) -> None:
         for trouble in self._open if step.reply else ():
             trouble.is_followed = True
         if self._open and user_words(step):
@@ -68,7 +68,7 @@ class _Watch:
             elif self._open:
                 self._succeed(attempt)
 
-    def _fail(self, attempt: Attempt) -> None:
+    def _fail(self, attempt: TriedAction) -> None:
         """After a change, such as an edit, the same call is a new try."""
         for old in self._open:
             old.is_noticed |= _is_same_sort(old.failures[-1], attempt) and old.is_followed
@@ -86,7 +86,7 @@ class _Watch:
         trouble.is_followed = False
         self._untold.append(trouble)
 
-    def _succeed(self, attempt: Attempt) -> None:
+    def _succeed(self, attempt: TriedAction) -> None:
         if attempt.changes_state is not False:
             self._last_change = attempt.step.number
         for trouble in [old for old in self._open if old.failures[-1].step is not attempt.step]:
@@ -97,7 +97,7 @@ class _Watch:
             else:
                 trouble.has_way_round |= _may_make_up_for(failure, attempt)
 
-    def _mends(self, failure: Attempt, success: Attempt) -> bool:
+    def _mends(self, failure: TriedAction, success: TriedAction) -> bool:
         is_same_sort = _is_same_sort(failure, success)
         if failure.program or not failure.changes_state:
             return is_same_sort
@@ -124,11 +124,11 @@ class _Watch:
             self._untold.clear()
 
 
-def _is_same_sort(one: Attempt, other: Attempt) -> bool:
+def _is_same_sort(one: TriedAction, other: TriedAction) -> bool:
     return (one.tool, one.program) == (other.tool, other.program)
 
 
-def _may_make_up_for(failure: Attempt, success: Attempt) -> bool:
+def _may_make_up_for(failure: TriedAction, success: TriedAction) -> bool:
     if _TESTS.search(failure.program or failure.tool or ""):
         return not success.changes_state and bool(_TESTS.search(" ".join(success.call)))
     if failure.changes_state:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from context_time_machine.analysis.actions.origins import origins_of
-from context_time_machine.analysis.suspects.attempts import Attempt, error_lines, shows_exit_code
+from context_time_machine.analysis.suspects.attempts import TriedAction, error_lines, shows_exit_code
 from context_time_machine.analysis.suspects.findings import Finding
 from context_time_machine.analysis.suspects.phrases import is_in_code
 from context_time_machine.analysis.suspects.quotes import from_reply
@@ -40,7 +40,7 @@ def tool_errors(run: RunView) -> Iterator[Finding]:
             )
 
 
-def _failure(attempt: Attempt) -> str:
+def _failure(attempt: TriedAction) -> str:
     if attempt.tool:
         return f"call to {attempt.tool} failed"
     return "code in the reply failed" if attempt.code else "reply was answered with an error"
