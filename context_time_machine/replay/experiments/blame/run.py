@@ -194,6 +194,8 @@ class BlameRun:
                 f"The samples are too few to blame anything: the best suspect passes in {best.fixed} fresh "
                 f"replies and the control in {best.control}, which could be chance."
             )
+        if self._sampler.lacks_verdicts:
+            return "stopped", "Nothing was shown, since the judge gave no verdict on some of the changes."
         return "nothing_helps", (
             f"Nothing helps: the control passes in {control} replies, and no change that was tried "
             "does reliably better."

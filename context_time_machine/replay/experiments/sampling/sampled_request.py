@@ -55,6 +55,10 @@ class SampledRequest(Subject):
     def unused(self) -> int:
         return len(self._replies) - len(self.judged) - len(self.unsure)
 
+    @property
+    def is_mostly_unsure(self) -> bool:
+        return len(self.unsure) >= _MANY_UNSURE and len(self.unsure) > len(self.judged)
+
     def upcoming(self, count: int) -> Iterator[Reply]:
         """Up to so many of the unused replies."""
         known_secrets, start = self._config.resender.known_secrets, len(self.judged) + len(self.unsure)
@@ -74,7 +78,7 @@ class SampledRequest(Subject):
                 self.unsure.append(reply)
             else:
                 self.judged.append((self._config.resender.known_secrets.mask(reply.spoken), passed))
-        if len(self.unsure) >= _MANY_UNSURE and len(self.unsure) > len(self.judged):
+        if self.is_mostly_unsure:
             self.error = f"most of its replies have no verdict, since {checker.why_unsure(self.unsure[-1])}"
         return PassCount(self.tally.passes - before.passes, self.tally.samples - before.samples)
 

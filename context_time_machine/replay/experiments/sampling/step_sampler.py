@@ -188,6 +188,11 @@ class StepSampler:
     def reused(self) -> int:
         return sum(min(sampled.kept, len(sampled.judged)) for sampled in self._requests.values())
 
+    @property
+    def lacks_verdicts(self) -> bool:
+        """Whether some request may have helped for all that the judge could tell."""
+        return any(sampled.is_mostly_unsure for sampled in self._requests.values())
+
     def request_with(
         self, edits: Sequence[Edit] = (), added_tokens: int = 0, pool: str = ""
     ) -> SampledRequest:

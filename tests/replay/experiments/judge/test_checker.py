@@ -65,6 +65,14 @@ def test_no_verdict_is_neither_a_pass_nor_a_fail(provider, command, answer):
     assert set(tallies(report).values()) == {(0, 0)}
 
 
+def test_blame_does_not_say_that_nothing_helps_if_the_better_replies_have_no_verdict(provider):
+    run = record_eviction(provider)
+    judge_with(provider, lambda question: {"verdict": "unsure" if RIGHT in question else "no"})
+    report = tm.blame(run.id, 2, **CHECK)
+    assert not report.culprits and any("no clear yes or no" in note for note in report.notes)
+    assert report.outcome == "stopped" and "no verdict" in report.conclusion
+
+
 def test_forks_are_judged_and_an_unsure_one_is_not_counted(provider):
     run, texts = record_eviction(provider), iter([RIGHT, WRONG, "Somewhere.", RIGHT, "Nowhere."])
     provider.model = lambda request: whole(replies.body("chat", next(texts)))
