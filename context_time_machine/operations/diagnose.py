@@ -9,7 +9,7 @@ from context_time_machine.analysis.suspects.against import against
 from context_time_machine.analysis.suspects.detection import detect
 from context_time_machine.analysis.suspects.findings import Finding, Suspect
 from context_time_machine.analysis.suspects.ranking import rank
-from context_time_machine.common.errors import BadInput
+from context_time_machine.common.errors import BadInput, TimeMachineError
 from context_time_machine.operations.diagnosis_advice import Adviser
 from context_time_machine.operations.good_runs import Source, Sources, as_recorded, open_good_runs
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Quote
@@ -174,6 +174,9 @@ def run(plan: DiagnosePlan, callbacks: Callbacks) -> RunDiagnosis:
             unfinished = UnfinishedDiagnosis(error.problem, hint=error.hint)
             unfinished.report = _end(plan, work, found.stopping(error, "It stopped"), can_go_on=True)
             raise unfinished from error.__cause__
+        except (TimeMachineError, OSError) as error:
+            _end(plan, work, found.halting(f"It stopped: {error}.", str(error)), can_go_on=False)
+            raise
         except KeyboardInterrupt:
             _end(plan, work, found.halting("It was interrupted."), can_go_on=True)
             raise
@@ -184,6 +187,11 @@ def run(plan: DiagnosePlan, callbacks: Callbacks) -> RunDiagnosis:
 
 def _check_options(request: DiagnoseRequest, session: Session) -> None:
     if request.agent is not None:
+        if not request.check:
+            raise BadInput(
+                "an agent is named for a check to read, but there is no check",
+                hint="give one such as --expect TEXT, or leave out --agent NAME",
+            )
         # This raises if the run has no such agent.
         session.turns_of(request.agent)
     if request.model is not None and (session.source_format == "record" or request.command):

@@ -105,6 +105,18 @@ def test_a_recorded_run_keeps_its_own_model(asked):
         tm.diagnose("run", model="gpt-4o-mini", **CHECK, yes=True)
 
 
+def test_an_agent_is_not_silently_ignored(asked):
+    with pytest.raises(tm.TimeMachineError, match="no check"):
+        tm.diagnose("run", agent="main")
+    with pytest.raises(tm.TimeMachineError, match="no agent 'other'"):
+        tm.diagnose("run", agent="other", **CHECK)
+
+
+def test_blame_points_to_diagnose_at_a_step_whose_control_passes(asked):
+    result = timemachine("blame", "run", "--step", "1", "--expect", "eu-west-1", "--yes")
+    assert "nothing to blame" in result.stdout and "`diagnose` finds it" in result.stdout
+
+
 def test_the_judge_still_reads_when_no_experiment_can_run(provider, asked):
     found = tm.diagnose("run", judge=JUDGE, verify="true", direct=True, yes=True)
     assert (found.level, found.outcome, len(provider.requests)) == (3, "stopped", 1)
@@ -124,6 +136,19 @@ def test_the_next_command_keeps_every_option_and_no_secret(program, provider):
     words = command_lines.split(found["next_command"])
     assert set(flags) < set(words) and tuple(words[-3:]) == command and provider.requests == []
     assert "hunter2" not in json.dumps(found) and "lacks the header Authorization" in " ".join(found["notes"])
+
+
+def test_ctrl_c_keeps_what_the_judge_found_and_what_was_spent(provider, asked):
+    def interrupt(progress):
+        if asked and len(provider.requests) > 1:
+            raise KeyboardInterrupt
+
+    planned = plan(DiagnoseRequest.from_keywords(record="run", judge=JUDGE, concurrency=1, **CHECK))
+    with pytest.raises(KeyboardInterrupt):
+        run(planned, Callbacks(consent=True, progress=interrupt))
+    found = planned.partial_result
+    assert (found.level, found.outcome, found.calls) == (3, "stopped", len(provider.requests))
+    assert found.suspects[0].kind == "judge" and "--yes" in found.next_command
 
 
 def test_a_job_runs_it(provider, asked):

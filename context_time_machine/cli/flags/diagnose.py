@@ -10,7 +10,7 @@ import click
 from context_time_machine.cli.flags import common, experiments
 from context_time_machine.cli.flags.common import flag
 from context_time_machine.cli.flags.fork import RESTART_FLAGS
-from context_time_machine.common.errors import BadInput
+from context_time_machine.common.errors import BadInput, TimeMachineError
 
 if TYPE_CHECKING:
     from context_time_machine.reports.diagnosis.result import RunDiagnosis
@@ -54,7 +54,7 @@ def run_diagnosis(
             found = run(planned, callbacks)
         if planned.refusal:
             raise planned.refusal
-    except (BadInput, KeyboardInterrupt):
+    except (TimeMachineError, OSError, KeyboardInterrupt):
         show_unfinished(planned.partial_result)
         raise
     return found

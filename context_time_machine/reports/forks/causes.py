@@ -131,7 +131,7 @@ def _ending(report: WhyReport | BlameReport, in_shell: bool) -> Iterator[Block]:
         yield [(report.conclusion, BAD if report.error else STRONG)]
         yield spending_line(report.calls, report.cost)
     yield from ([(note, CAUTION)] for note in report.notes)
-    if report.outcome == "control_passes":
+    if report.outcome in ("control_passes", "nothing_helps") and not report.next_command:
         yield [("If the run went wrong at another step, `diagnose` finds it.", ASIDE)]
     if command := report.next_command:
         yield [("Next: ", STRONG), as_typed_in_the_shell(command) if in_shell else command]
