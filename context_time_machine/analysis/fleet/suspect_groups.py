@@ -6,7 +6,7 @@ from pathlib import Path
 
 from context_time_machine.analysis.fleet.coverage import RecordCoverage
 from context_time_machine.analysis.fleet.results import Omission, Skipped, csv_text
-from context_time_machine.analysis.fleet.suspect_question import GroupKey, RunSightings
+from context_time_machine.analysis.fleet.suspect_question import GroupKey, RunFindings
 from context_time_machine.analysis.suspects.ranking import STANDS_OUT
 from context_time_machine.common.jsonio import Json
 from context_time_machine.records.format.store_commands import command_for
@@ -77,7 +77,7 @@ class SuspectAggregation:
         self._strong = Counter[GroupKey]()
         self._examples: dict[GroupKey, tuple[tuple[bool, bool, float, str], GroupExample]] = {}
 
-    def add(self, run: RunSightings) -> None:
+    def add(self, run: RunFindings) -> None:
         self._analysed[run.verdict] += 1
         self._with_suspects[run.verdict] += any(seen.weight >= STANDS_OUT for seen in run.groups.values())
         for key, seen in run.groups.items():

@@ -13,36 +13,36 @@ GroupKey = tuple[str, str | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class StrongestFinding:
     step: int
     summary: str
     weight: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunSightings:
+class RunFindings:
     id: str
     name: str
     # "passed", "failed" or "unknown".
     verdict: str
     # The strongest finding of each group.
-    groups: dict[GroupKey, Sighting]
+    groups: dict[GroupKey, StrongestFinding]
 
 
 @dataclass(frozen=True, slots=True)
 class SuspectQuestion:
     agent: None = None
 
-    def ask(self, recorded: Session, simulated: Iterator[Session]) -> RecordAnswer[RunSightings]:
+    def ask(self, recorded: Session, simulated: Iterator[Session]) -> RecordAnswer[RunFindings]:
         detection = detect(recorded)
-        groups: dict[GroupKey, Sighting] = {}
+        groups: dict[GroupKey, StrongestFinding] = {}
         for finding in sorted(detection.findings, key=_strongest_first):
             for tool in (None, finding.tool):
                 groups.setdefault(
-                    (finding.kind, tool), Sighting(finding.step, finding.summary, finding.weight)
+                    (finding.kind, tool), StrongestFinding(finding.step, finding.summary, finding.weight)
                 )
         verdict = recorded.outcome.verdict if recorded.outcome else "unknown"
-        run = RunSightings(id=recorded.session_id, name=recorded.name, verdict=verdict, groups=groups)
+        run = RunFindings(id=recorded.session_id, name=recorded.name, verdict=verdict, groups=groups)
         partial = ["The record is incomplete, so a finding may be missing."] * (
             recorded.status == "incomplete"
         )

@@ -9,7 +9,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.analysis.fleet.suspect_groups import SuspectAggregation
-from context_time_machine.analysis.fleet.suspect_question import RunSightings, Sighting
+from context_time_machine.analysis.fleet.suspect_question import RunFindings, StrongestFinding
 from tests.support.fleet import assert_refused, in_threads
 from tests.support.logs import chat, write_json
 from tests.support.records import as_json, timemachine
@@ -68,10 +68,10 @@ def test_neither_the_order_nor_the_number_of_runs_changes_what_is_kept():
 
     def run(number):
         keys = rng.sample([(kind, tool) for kind in "abc" for tool in (None, "x", "y")], 3)
-        groups = {key: Sighting(rng.randint(1, 9), "seen", rng.choice([0.3, 0.6])) for key in keys}
+        groups = {key: StrongestFinding(rng.randint(1, 9), "seen", rng.choice([0.3, 0.6])) for key in keys}
         groups |= {(kind, None): seen for (kind, _), seen in groups.items()}
         verdict = rng.choice(["passed", "failed", "unknown"])
-        return RunSightings(id=f"{number:05}", name="run", verdict=verdict, groups=groups)
+        return RunFindings(id=f"{number:05}", name="run", verdict=verdict, groups=groups)
 
     class Complete:
         skipped, left_out, notes = (), (), staticmethod(lambda _: ())
