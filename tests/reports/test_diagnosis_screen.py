@@ -108,6 +108,13 @@ def test_markup_is_text_and_the_rest_is_behind_a_flag(clean):
     assert whole.count('end"') == 30 and "--full adds" not in whole
 
 
+def test_weak_signs_are_shown_only_where_there_is_nothing_better(clean):
+    weak = replace(clean, suspects=[suspect(1, stands_out=False)])
+    assert {"Nothing stands out.", "1. Step 1: It erred."} <= set(rows_of(weak))
+    for found in (replace(weak, run_outcome="passed"), replace(weak, suspects=[suspect(2), *weak.suspects])):
+        assert "--full adds 1 weak sign." in rows_of(found) and "Step 1" not in " ".join(rows_of(found))
+
+
 def test_only_what_was_proved_is_called_a_cause(clean):
     found = replace(clean, suspects=[suspect(1), suspect(2), suspect(3, stands_out=False)])
     unproved = found.with_proof(Proof(outcome="nothing_helps", conclusion="Nothing helps."))

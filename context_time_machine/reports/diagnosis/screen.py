@@ -12,10 +12,10 @@ from context_time_machine.records.format.events import MAIN
 from context_time_machine.replay.experiments.next_commands import as_typed_in_the_shell
 from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, STRONG, Block, Clipped, Title, Wrapped
 from context_time_machine.reports.diagnosis.proof import cause_lines, count_lines
-from context_time_machine.reports.diagnosis.result import ALONE, COMPARED, READ, RunDiagnosis
+from context_time_machine.reports.diagnosis.result import ALONE, COMPARED, READ, TESTED, RunDiagnosis
 from context_time_machine.reports.forks.causes import spending_line
 
-# Weak signs are shown only where nothing stands out.
+# Weak signs are shown only where nothing stands out, and the run is not known to have passed.
 _MOST_WEAK = 3
 
 
@@ -104,7 +104,7 @@ def _shown(found: RunDiagnosis, detail: Detail) -> list[Suspect]:
         return suspects
     if found.decisive_step is not None:
         suspects = [suspect for suspect in suspects if suspect.step == found.decisive_step]
-    most = sum(suspect.stands_out for suspect in suspects) or _MOST_WEAK
+    most = sum(suspect.stands_out for suspect in suspects) or _MOST_WEAK * (found.run_outcome != "passed")
     return suspects[: min(most, len(detail.quotes))]
 
 
@@ -135,7 +135,7 @@ def _heading(suspect: Suspect, found: RunDiagnosis) -> str:
         return ""
     if not suspect.stands_out:
         return "Weak signs, which runs that went well often have too:"
-    return "Suspects, none of them proved:" if found.proof else ""
+    return "Suspects, none of them proved:" if found.level == TESTED else ""
 
 
 def _quoted(suspect: Suspect, most: int | None) -> Iterator[tuple[Finding, Sequence[Evidence]]]:
