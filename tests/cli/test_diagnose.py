@@ -131,6 +131,12 @@ def test_commands_that_need_a_step_point_to_diagnose(words):
     assert_refused(timemachine(*words), "--step", "`timemachine diagnose 'my run'`")
 
 
+def test_loading_a_failed_run_points_to_diagnose():
+    write_json("runs.json", [{"task_id": 1, "trial": 0, "reward": 0.0, "traj": shop_run(fails=True)}])
+    command = timemachine("load", "runs.json").stdout.partition("went wrong with: ")[2].splitlines()[0]
+    assert "(3 steps, failed)" in pasted(command).stdout
+
+
 def test_the_help_leads_with_diagnose():
     shown = timemachine("--help").stdout
     listed = [row.split()[0] for row in shown.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()]

@@ -99,9 +99,9 @@ def directory() -> str | None:
     return chosen
 
 
-def replay_command(record_id: str) -> str:
+def command_on(verb: str, reference: str) -> str:
     chosen = directory()
-    return command_lines.join(["timemachine", "replay", record_id, *(["--dir", chosen] if chosen else [])])
+    return command_lines.join(["timemachine", verb, reference, *(["--dir", chosen] if chosen else [])])
 
 
 def show_report(report: R, worded: "Callable[[R], Iterable[Shown]]", as_json: bool) -> None:

@@ -7,6 +7,7 @@ import click
 from context_time_machine.cli.commands.common import (
     MISMATCH,
     argument,
+    command_on,
     directory,
     directory_option,
     given_once,
@@ -70,11 +71,8 @@ def blame(reference: str, good: str | None, as_json: bool, **flags: Any) -> int:
 def _opened(
     reference: str, limit: int | None, strategy: str | None, window: tuple[str, ...], **flags: Any
 ) -> dict[str, Any]:
-    from context_time_machine.records.format.layout import store_root
-    from context_time_machine.records.format.store_commands import command_for
-
     if flags["step"] is None:
-        finder = command_for(store_root(directory()), "diagnose", reference)
+        finder = command_on("diagnose", reference)
         raise usage_error(
             f"Missing option '--step': give the step that went wrong, or find it with `{finder}`"
         )

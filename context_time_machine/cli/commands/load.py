@@ -8,13 +8,13 @@ import click
 
 from context_time_machine.cli.commands.common import (
     argument,
+    command_on,
     directory,
     directory_option,
     json_option,
     print_json,
     print_notes,
     redact_option,
-    replay_command,
 )
 
 if TYPE_CHECKING:
@@ -82,8 +82,10 @@ def load(paths: tuple[str, ...], files: tuple[str, ...], full: bool, as_json: bo
         return
     for line in (*_about_runs(stored, full=full), *passed_over):
         click.echo(safe(line))
+    if failed := next((row for row in stored if row.outcome and row.outcome.passed is False), None):
+        click.echo(f"Find where a failed run went wrong with: {command_on('diagnose', failed.id)}")
     first = next((row for row in stored if row.is_new), stored[0])
-    click.echo(f"Open {'it' if len(stored) == 1 else 'the first'} with: {replay_command(first.id)}")
+    click.echo(f"Open {'it' if len(stored) == 1 else 'the first'} with: {command_on('replay', first.id)}")
 
 
 def _about_runs(stored: "list[Stored]", *, full: bool) -> Iterator[str]:

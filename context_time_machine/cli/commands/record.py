@@ -9,10 +9,10 @@ import click
 
 from context_time_machine.cli.commands.common import (
     argument,
+    command_on,
     directory,
     directory_option,
     redact_option,
-    replay_command,
 )
 from context_time_machine.common import command_lines
 from context_time_machine.recorder.notices import notify
@@ -182,5 +182,5 @@ def _opening_command(folder: Path) -> str:
     from context_time_machine.records.format.layout import records_folder, store_root
 
     if folder.parent == records_folder(store_root(directory())):
-        return replay_command(folder.name)
+        return command_on("replay", folder.name)
     return command_lines.join(["timemachine", "replay", folder.name, "--dir", str(folder.parent.parent)])
