@@ -107,7 +107,7 @@ class DivergenceFinder:
 
 
 def _leading_departure(a: ActingRun, b: ActingRun) -> Departure | None:
-    found = DepartureSearch([CallMatching(a, b)]).departures if a.turns and b.turns else []
+    found = DepartureSearch([CallMatching(a, b)]).departures() if a.turns and b.turns else []
     return next((departure for departure in found if departure.consequence > Consequence.UNLIKELY), None)
 
 

@@ -34,7 +34,7 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import squeeze
 
 _FIRST, _FIRST_IN_DOUBT, _OUTPUT, _LATER, _UNRELATED = 0.95, 0.82, 0.6, 0.45, 0.3
-_LONGEST_QUOTE = 200
+_LONGEST_QUOTE, _MOST_LISTED = 200, 3
 _KINDS = {
     "changed": "different_arguments",
     "replaced": "different_action",
@@ -68,16 +68,17 @@ def against(session: Session, goods: Sequence[Session]) -> GoodRunComparison:
     related = list(filter(is_same_task, matchings))
     notes += _cautions(matchings, related)
     search = DepartureSearch(related or matchings)
-    if not search.departures or search.departures[0].consequence is Consequence.UNLIKELY:
+    departures = list(islice(search.departures(), _MOST_LISTED))
+    if not departures or departures[0].consequence is Consequence.UNLIKELY:
         findings = [*_answer_findings(search.matchings), *islice(_result_findings(search.matchings), 1)]
-        findings += [_finding(search, departure, _LATER) for departure in search.departures[:1]]
+        findings += [_finding(search, departure, _LATER) for departure in departures[:1]]
         notes += _agreement(search.matchings)
         return GoodRunComparison(findings if related else [], notes)
-    first, *later = search.departures
+    first, *later = departures
     if not related:
         return GoodRunComparison([_finding(search, first, _UNRELATED)], notes)
     findings = [_finding(search, first, _FIRST_IN_DOUBT if first.doubt else _FIRST, trace_departure(first))]
-    findings += [_finding(search, departure, _LATER) for departure in later[:2]]
+    findings += [_finding(search, departure, _LATER) for departure in later]
     expected = expected_action(search, first)
     if not all(call.is_in_reply for call in (first.ours, first.theirs) if call):
         notes.append(

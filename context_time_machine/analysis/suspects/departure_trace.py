@@ -42,12 +42,12 @@ class DepartureTrace:
         search = origins_of(failed).find(own, self.ours)
         theirs = origins_of(passed).find(good, self.theirs).origin
         if search.origin:
-            self.evidence.append(_quoted(search.origin, own))
+            self.evidence.append(_quoted(search.origin))
         elif search.status == "nowhere" or search.lacks_only_prompt:
             self.remarks.append(f"{_short(own)} stands in no recorded message before it")
         if theirs is None:
             return
-        self.evidence.append(_quoted(theirs, good, passed.session_id))
+        self.evidence.append(_quoted(theirs, passed.session_id))
         here = origins_of(failed).find(good, self.ours)
         if here.status == "nowhere" or here.lacks_only_prompt:
             self.remarks.append(f"no recorded message gave it {_short(good)}")
@@ -189,9 +189,8 @@ def _restoring(at: int, step: int, position: int) -> Repair:
     return Repair(at, f"restore message {position} of step {step}", [RestoreMessage(step, position)])
 
 
-def _quoted(origin: ValueOrigin, value: object, record: str | None = None) -> Evidence:
-    whose = "the good run its " if record else ""
-    return Evidence(origin.step, f"{origin.source}, which gave {whose}{_short(value)}", origin.quote, record)
+def _quoted(origin: ValueOrigin, record: str | None = None) -> Evidence:
+    return Evidence(origin.step, origin.source, origin.quote, record)
 
 
 def _short(value: object) -> str:

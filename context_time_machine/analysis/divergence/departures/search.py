@@ -41,12 +41,14 @@ class DepartureSearch:
         """One for each good run, all with the same failed run."""
         self.matchings, self.run = matchings, matchings[0].ours
 
-    @cached_property
-    def departures(self) -> list[Departure]:
+    def departures(self) -> Iterator[Departure]:
         """Those that surely matter come first, and each sort is in the order of the steps."""
-        found = [*self._with_consequence(Consequence.SURE), *self._with_consequence(Consequence.UNKNOWN)]
-        found.sort(key=lambda departure: departure.doubt is not None)
-        return found or list(islice(self._reorderings(), 1)) or self._with_consequence(Consequence.UNLIKELY)
+        sure = self._with_consequence(Consequence.SURE)
+        yield from (departure for departure in sure if not departure.doubt)
+        unknown = self._with_consequence(Consequence.UNKNOWN)
+        yield from (departure for departure in [*sure, *unknown] if departure.doubt)
+        if not (sure or unknown):
+            yield from list(islice(self._reorderings(), 1)) or self._with_consequence(Consequence.UNLIKELY)
 
     def alternatives(
         self, action: ToolAction, besides: CallMatching
@@ -68,11 +70,9 @@ class DepartureSearch:
             for action, *twins in self._missing()
             if consequence_of(action) is consequence and answered.isdisjoint([action, *twins])
         )
-        omissions = [self._omission(action) for action in islice(missing, _MOST)]
-        if len(found) == _MOST:
-            # A wrong call that is too late to be listed may stand for the one that is missing.
-            later = {action.name for action in self._unmatched if action.step > found[-1].step}
-            omissions = [each for each in omissions if each.theirs and each.theirs.name not in later]
+        # A wrong call that is too late to be listed may stand for the one that is missing.
+        later = {a.name for a in self._unmatched if len(found) == _MOST and a.step > found[-1].step}
+        omissions = [self._omission(action) for action in islice(missing, _MOST) if action.name not in later]
         if found:
             omissions = [self._placed_against(omission, found[0]) for omission in omissions]
         ordered = sorted([*found, *omissions], key=lambda departure: departure.step)[:_MOST]
