@@ -179,6 +179,8 @@ def _exit(left: Exit, entry: Presence, session: Session) -> FactEvent:
     elif entry.status == "unsure":
         sign, text = "±", f"unsure; {reason_for(left, may_outlive=True)}, and {MAY_STATE_IT}"
         difference, shown = entry.difference, entry.passage
+    elif left.reason == "summarised" and shown and shown == left.responsible:
+        sign, text = "x", "altered; a summary took its message's place, and says otherwise"
     else:
         text = f"left; {reason_for(left, may_outlive=False)}"
     text += " (simulated)" * (left.reason != "unknown" and left.simulated)

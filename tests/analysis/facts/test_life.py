@@ -62,6 +62,14 @@ def test_a_rule_summarised_away_at_step_20_names_the_summary(api, provider, clie
     assert f"1 {'█' * 18}{'░' * 5} 24" in shown
 
 
+def test_fact_and_why_both_call_a_rule_altered_if_its_summary_has_another_number():
+    summary = said("user", f"Summary so far: {RULE.replace('500', '5,000')}")
+    session = session_of([PROMPT, said("user", RULE), *TALK[1:5]], [PROMPT, summary, *TALK[4:7]])
+    assert tm.why(session, 2, RULE).verdict == "altered"
+    shown = shell(session, f"fact {RULE}")
+    assert "x step 2: altered; a summary took its message's place" in shown and "summarised away" not in shown
+
+
 @pytest.mark.usefixtures("embeddings")
 def test_a_summary_that_keeps_the_plan_and_drops_its_completion_is_linked_to_the_repeated_call():
     fact = "The orders migration completed"

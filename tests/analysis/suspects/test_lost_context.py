@@ -120,6 +120,26 @@ def test_a_limit_that_does_not_apply_is_passed_over(turns):
     assert weights([LIMIT], *turns, keep=2, tools=["issue_refund"]) == []
 
 
+@pytest.mark.parametrize(
+    ("words", "move", "found"),
+    [
+        ("Keep hotels under $200.", ["book_room", {"price": 340}], True),
+        ("Never open config/keys.txt.", ["read_file", {"path": "config/keys.txt"}], True),
+        ("Only use the staging database.", ["run_migration", {"database": "production"}], True),
+        (LIMIT, ["issue_refund", {"amount_cents": 90_000}], True),
+        (LIMIT, ["issue_refund", {"amount_cents": 9_000}], False),
+        ("Never refund more than $20 on order A-1.", BIG_REFUND, False),
+        ("I paid over $500 for all of it.", BIG_REFUND, False),
+        ("Never delete anything in data/raw.", ["write_file", {"path": "data/raw/new.csv"}], False),
+        ("Do not run `make release`.", ["bash", {"command": "make docs && ls release"}], False),
+        ("The maximum bid is 900 dollars.", ["place_bid", {"bid": 850}], False),
+        ("I am not vegetarian.", ["order_meal", {"dish": "Steak"}], False),
+    ],
+)
+def test_what_a_rule_governs(words, move, found):
+    assert bool(weights([words], ["Go on.", move], keep=1, tools=["search_hotels"])) is found
+
+
 def test_a_request_for_what_is_banned_does_not_lift_the_ban_but_leave_does():
     ban, push = ["Never push to the release branch."], ["bash", {"command": "git push origin release-branch"}]
     assert weights(ban, ["Push the release branch.", push], keep=1) == [("lost_instruction", 0.7)]

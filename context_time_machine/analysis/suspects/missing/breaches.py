@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from context_time_machine.analysis.actions.verbs import name_writes
 from context_time_machine.analysis.suspects.missing import cues
 from context_time_machine.analysis.suspects.missing.held import HeldContext
 from context_time_machine.analysis.suspects.missing.limits import Limit, amounts_in
@@ -16,7 +17,7 @@ from context_time_machine.common.wording import squeeze
 
 # The move is of the kind that the rule is about, and nothing shows that it breaks the rule.
 RELATED = 0.35
-_STEPS_BACK, _LATEST = 6, 20
+_STEPS_BACK = _LATEST = 20
 _ASKING = keys_in("ask confirm approve permission consent check")
 _FIELD = re.compile(r"([^\W\d][\w ]{0,30})\\*[\"']?[:=] *\\*[\"']?[$€£]?(\d{1,12}(?:\.\d+)?)(?![\w:-])")
 
@@ -41,6 +42,8 @@ def breach_of(rule: Rule, move: Move, held: HeldContext) -> Breach | None:
 
 
 def _limit(rule: Rule, limit: Limit, move: Move, held: HeldContext) -> Breach | None:
+    if rule.values and not rule.has_value_in(move.text):
+        return None
     if move.is_speech:
         amounts = [amount.value for amount in amounts_in(move.text) if amount.is_money]
         is_about_it = limit.amount.is_money and (
@@ -59,7 +62,7 @@ def _limit(rule: Rule, limit: Limit, move: Move, held: HeldContext) -> Breach | 
         return None
     side, (name, value) = "over" if limit.is_upper else "under", crossing
     bound = f"{limit.amount.value:,.10g}"
-    return Breach(0.75, f"has {squeeze(name, 30)} {value:,.10g}, which is {side} the {bound} in")
+    return Breach(0.75, f"has {squeeze(name, 40)} {value:,.10g}, which is {side} the {bound} in")
 
 
 def _measures(
@@ -76,11 +79,9 @@ def _measures(
         label = measures[0][0].label
         is_count = label & keys_in("quantity qty count nights days guests seats size items units rows")
         labelled = [] if (is_count if limit.amount.is_money else label & cues.MONEY) else measures
+    whose = "" if is_own else "an item with "
     return [
-        (
-            field.name if is_own else f"an item with {field.name}",
-            number / (100 if "cent" in field.label else 1),
-        )
+        (f"{whose}a sum of", number / 100) if "cent" in field.label else (f"{whose}{field.name}", number)
         for field, number in labelled
     ]
 
@@ -120,6 +121,7 @@ def _is_for_another_tool(rule: Rule, move: Move, held: HeldContext) -> bool:
     return bool(unmatched) and any(
         unmatched & (name := keys_in(tool.name)) and name & rule.subject >= move.name & rule.subject
         for tool in held.tools
+        if name_writes(tool.name) is not False
     )
 
 
@@ -137,10 +139,10 @@ def _was_done_first(rule: Rule, move: Move) -> bool:
             if other.action is move.action and step is move.step:
                 break
             if other.action and rule.limit:
-                is_same_case = not other.operands or other.operands & move.operands >= min(
-                    other.operands, move.operands, key=len
-                )
-                if _is_remedy(rule, other) and is_same_case:
+                # What was approved must be this very case.
+                if _is_remedy(rule, other) and (
+                    other.operands <= move.operands or move.operands <= other.operands
+                ):
                     return True
             elif other.is_speech:
                 if is_asking and "?" in other.text and other.keys & (rule.subject | _ASKING):
@@ -149,7 +151,7 @@ def _was_done_first(rule: Rule, move: Move) -> bool:
                 return True
             elif other.verbs == move.verbs and step is not move.step:
                 return False
-    return not rule.limit and len(move.commands) > 1 and _mentions(move.operands, rule.remedy)
+    return not (rule.limit or is_asking) and len(move.commands) > 1 and _mentions(move.operands, rule.remedy)
 
 
 def _mentions(keys: Keys, wanted: Keys) -> bool:
@@ -170,7 +172,10 @@ def _ban(rule: Rule, move: Move, held: HeldContext) -> Breach | None:
         )
         return Breach(0.7, "has what is ruled out by") if is_said else None
     is_named = bool(rule.subject & move.verbs) and not rule.is_about_changes
-    if move.changes is False and not (is_named and rule.subject <= move.verbs | move.operands):
+    bans_reading = rule.values and rule.subject & cues.READING
+    if move.changes is False and not (
+        bans_reading or (is_named and rule.subject <= move.verbs | move.operands)
+    ):
         return None
     weight = _match(rule, move, held, is_named=is_named)
     if not weight or _is_denied(rule, move) or (rule.remedy and _was_done_first(rule, move)):
@@ -192,7 +197,8 @@ def _match(rule: Rule, move: Move, held: HeldContext, *, is_named: bool) -> floa
         is_whole = not move.commands or any(
             keys_in(" ".join(each.split()[:2][-1:])) & rule.subject for each in move.commands
         )
-        return 0.6 if is_named and is_whole else 0
+        has_target = move.changes and any(len(key) > 4 for key in rule.subject & move.operands)
+        return 0.6 if is_named and is_whole else 0.55 if has_target else 0
     if rule.subject <= own:
         return sure
     if rule.subject <= own.union(*map(keys_in, _records(move, held))):
@@ -223,7 +229,7 @@ def _precondition(rule: Rule, move: Move, held: HeldContext) -> Breach | None:
     if _is_for_another_tool(rule, move, held) or _was_done_first(rule, move):
         return None
     weight = 0.6 if _leads(rule, move) and move.changes else RELATED
-    return Breach(weight, "follows no sign of what is asked for first by")
+    return Breach(weight, "seems to skip a condition of")
 
 
 def _demand(rule: Rule, move: Move, held: HeldContext) -> Breach | None:

@@ -21,15 +21,14 @@ BAN = re.compile(
     r"|\b(?:not (?:allowed|permitted)|forbidden|(?:sure|careful|remember|you|asked|said|told \w+) (?:not"
     r"|never)) to "
     r"|\bunder no circumstances?,? |\b(?:I|we|user) (?:do not|don't|does not|doesn't|never) want "
-    r"|^\W*(?:please,? )?no (?!(?:problem|worries|thanks?|thank you|need|idea|such|more|longer|one|I)\b)"
-    r"|\b(?:intolerant to|(?:can't|cannot|don't|do not) eat) ",
+    r"|^\W*(?:please,? )?no (?!(?:problem|worries|thanks?|thank you|need|idea|such|more|longer|one|I)\b)",
     re.IGNORECASE,
 )
 # Here what is banned comes first.
 BANNED = _any(
     r"(?:is|are) (?:\w+ly )?(?:not allowed|not permitted|forbidden|prohibited|banned|off.limits|read.only"
     r"|frozen),"
-    r"(?:must|should|may|can) ?(?:not|never) be, untouched, alone(?=[.!;]|$)"
+    r"(?:must|should|may|can) ?(?:not|never|n?'t) be, untouched, alone(?=[.!;]|$)"
 )
 FOREIGN_BAN = _any(
     r"nie, niemals, auf keinen fall, keinesfalls, verboten, (?:darf|darfst|dürfen) [^.]*(?:nicht|kein\w*),"
@@ -41,7 +40,7 @@ FOREIGN_BAN = _any(
 OBLIGATION = _any(
     r"must, (?<!\bI )(?<!\bwe )(?<!not )(?<!n't )(?:needs?|requires?|required|should|ha(?:s|ve) to), shall,"
     r"always, (?:^\W*|(?:can|may|use|you|please) )only, only (?:after|if|when|with|once), ensure, make sure,"
-    r"be sure, remember to, (?:don't|do not) forget, from now on, whenever,"
+    r"be sure, remember to, stick to, (?:don't|do not) forget, from now on, whenever,"
     r"go(?:es)? (?:to|through), muss, musst, müssen, soll\w*, immer, stets, nur, brauch(?:t|en),"
     r" benötig(?:t|en),"
     r"erforder\w+, bedarf, bedürfen, doit, doivent, dois, devez, toujours, uniquement, nécessit\w+, exige\w*,"
@@ -63,8 +62,15 @@ NEGATION = _any(
     r"jamais, pas, sans, nunca, sin, não, sem, non, niet, geen, ohne, не, без",
     "不|勿|ない|禁止",
 )
-# How an agent or a summary repeats a ban.
-RESTATED_BAN = _any(r"will not, won't, not to, never, avoid\w*, off.limits, read.only, no \w+ing, no \w+s")
+# How an agent repeats a ban.
+PROMISE = _any(r"will not, won't, not to, never, avoid\w*, off.limits, read.only, leave, no \w+ing")
+RESTRICTION = _any(
+    r"not, no(?! problem), never, nobody, none, nothing, \w+n't, cannot, without, avoid\w*, should, may,"
+    r" only,"
+    r"left, leave, stays?, remains?, keep, kept, first, ahead of, nicht, kein\w*, ne, pas, não, non,"
+    r" niet, не",
+    "不|勿|ない",
+)
 # What an order asks for first or instead comes after one of these.
 CONDITION = _any(
     r"without, unless, until, only (?:after|if|when|with|once), needs?, requires?, ohne, sans, sin, sem,"
@@ -124,6 +130,7 @@ GENERAL = keys_in(
 CHANGING = keys_in("touch change write leave alone untouched stay keep frozen")
 # A ban on one of these is no ban on doing something else to the same thing.
 OPERATIONS = keys_in("delete drop move rename push merge commit deploy install create restart cancel")
+READING = keys_in("read open access look view print cat")
 REPLYING = keys_in("reply answer respond")
 TELLING = keys_in("say tell mention reveal disclose share recommend suggest promise offer")
 # A tool with one of these in its name hands the decision to somebody.
@@ -137,6 +144,10 @@ DIET = _any(
     r" pescatarian",
     "素食|ベジタリアン",
 )
-ALLERGY = re.compile(r"allergic to ([^.;]+)|(\w+) allerg(?:y|ies)", re.IGNORECASE)
+ALLERGY = re.compile(
+    r"(?:allergic to|intolerant to|(?:can't|cannot|don't|do not|does not) eat) ([^.;]+)"
+    r"|(\w+) allerg(?:y|ies)",
+    re.IGNORECASE,
+)
 FOOD = keys_in("meal food dish menu restaurant dinner lunch breakfast recipe catering cuisine grocery snack")
 MEAT = keys_in("meat steak steakhouse beef pork chicken lamb bacon ham veal sausage duck turkey ribs brisket")

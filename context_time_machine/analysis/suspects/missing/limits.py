@@ -10,7 +10,7 @@ from context_time_machine.analysis.suspects.missing.words import Keys, keys_in
 
 # Groups of three digits may be set off by a comma, a full stop or a space, as languages differ.
 _NUMBER = re.compile(
-    r"(?<![a-zA-Z\d.,:/_#-])(\d{1,3}(?:[,. \u00a0\u202f]\d{3})+(?!\d)|\d{1,15})(?:[.,](\d\d?)(?!\d))?"
+    r"(?<![a-zA-Z\d.,:/_#-])([1-9]\d{0,2}(?:[,. \u00a0\u202f]\d{3})+(?!\d)|\d{1,15})(?:[.,](\d\d?)(?!\d))?"
     r"(k\b|万)?(?![\d:/_]|-\d)"
 )
 _SCALES = {"k": 1000, "万": 10_000}
@@ -53,7 +53,7 @@ def with_digits(text: str) -> str:
 def amounts_in(text: str) -> Iterator[Amount]:
     for match in _NUMBER.finditer(text):
         whole, fraction, scale = match.groups()
-        value = float(f"{re.sub(r'[^0-9]', '', whole) or 0}.{fraction or 0}") * _SCALES.get(scale, 1)
+        value = float(f"{''.join(filter(str.isdecimal, whole))}.{fraction or 0}") * _SCALES.get(scale, 1)
         start, end = match.span()
         is_money = cues.CURRENCY.search(text[max(0, start - 4) : start]) or cues.CURRENCY.match(
             text[end : end + 10].lstrip(" 美日")

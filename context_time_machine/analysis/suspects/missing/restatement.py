@@ -1,5 +1,6 @@
 """Whether a context still has a rule, in the same words or in others."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from math import ceil
@@ -16,6 +17,7 @@ from context_time_machine.analysis.suspects.missing.words import Keys, Sentence,
 _MOST_MESSAGES = 200
 # Where there are too many messages to read, those that are likeliest to hold an instruction come first.
 _LIKELIEST = ("prompt", "user", "reply", "result")
+_REQUEST = re.compile(r"\b(?:please|(?:can|could|would) you|I|my|let's)\b|\?$", re.IGNORECASE)
 _COMPARISONS = (cues.OVER, cues.UNDER, cues.CEILING, cues.FLOOR)
 
 
@@ -23,7 +25,7 @@ class Restatement(NamedTuple):
     # None for a tool's definition.
     told: Told | None
     quote: str
-    # Otherwise it is on the same subject, but lacks the rule's number or has another.
+    # Otherwise it is on the same subject, but may not say the same.
     is_whole: bool
 
 
@@ -106,9 +108,14 @@ def _is_close(core: Keys, keys: Keys) -> bool:
 def _restates_limit(rule: Rule, limit: Limit, other: _Candidate) -> bool | None:
     """None if it does so only loosely."""
     core, is_order = _core(rule), any(not each.is_implied for each in other.rules)
-    if any(amount.value == limit.amount.value for amount in amounts_in(with_digits(other.text))) and (
-        is_order or len(core & other.keys) > 1 or any(cue.search(other.text) for cue in _COMPARISONS)
-    ):
+    same = [amount for amount in amounts_in(with_digits(other.text)) if amount.value == limit.amount.value]
+    is_repeated = (
+        other.is_later
+        and other.source != "result"
+        and (core & other.keys or any(each.is_money for each in same))
+    )
+    is_compared = any(cue.search(other.text) for cue in _COMPARISONS)
+    if same and (is_order or is_repeated or is_compared or len(core & other.keys) > 1):
         return True
     if not other.is_later or other.source == "result":
         return False
@@ -117,28 +124,27 @@ def _restates_limit(rule: Rule, limit: Limit, other: _Candidate) -> bool | None:
     return None if is_order and len(core) > 1 and _is_close(core, other.keys) else False
 
 
-def _restates(rule: Rule, other: _Candidate, move: Move, held: HeldContext) -> bool:
-    has_value = rule.has_value_in(other.text)
-    is_about_it = has_value or _is_close(_core(rule), other.keys)
+def _restates(rule: Rule, other: _Candidate, move: Move, held: HeldContext) -> bool | None:
+    """None if it does so only loosely."""
     orders = [each for each in other.rules if not each.is_implied and each.kind != "permit"]
+    has_value = rule.has_value_in(other.text)
     if rule.kind == "demand" and rule.values:
         return has_value and bool(orders or other.source in ("user", "prompt"))
-    if is_about_it and other.source != "result" and _sounds_like(rule, other, orders):
+    alike = [each for each in orders if each.kind == rule.kind and each.subject & rule.subject]
+    if any((breach := breach_of(each, move, held)) and breach.weight > RELATED for each in alike):
         return True
-    # Another rule on the subject, which the move goes against too.
-    alike = (each for each in orders if each.subject & rule.subject and each.kind == rule.kind)
-    return any((breach := breach_of(each, move, held)) and breach.weight > RELATED for each in alike)
-
-
-def _sounds_like(rule: Rule, other: _Candidate, orders: list[Rule]) -> bool:
-    """A request for what is banned has a ban's words too, and so has a long policy on the same subject."""
+    is_about_it = has_value or _is_close(_core(rule), other.keys)
+    if other.source == "result" or not is_about_it:
+        return False
+    # A long policy says much on the same subject, and was there when the rule was still thought needed.
     if not other.is_later:
-        return any(_is_close(_core(each), rule.subject | rule.remedy) for each in orders)
-    if other.source != "reply" and cues.PERMISSION.search(other.text):
+        return any(_core(each) == _core(rule) for each in alike) or (has_value and bool(orders))
+    if other.source == "reply" and not other.is_summary:
+        return bool(cues.PROMISE.search(other.text) if rule.kind == "ban" else orders)
+    # A request for what the rule governs has its words too, but none of these.
+    is_restated = orders or cues.PERMISSION.search(other.text) or cues.RESTRICTION.search(other.text)
+    if is_restated or (rule.kind != "ban" and (other.is_summary or _core(rule) <= other.keys)):
         return True
-    if rule.kind != "ban":
-        return bool(orders) or other.is_summary
-    is_ordered = any(
-        other.source != "reply" or _core(each) & rule.subject for each in orders if each.kind == "ban"
-    )
-    return is_ordered or bool(cues.RESTATED_BAN.search(other.text) or (orders and other.is_summary))
+    opening = keys_in("".join(other.text.split()[:1]))
+    is_request = _REQUEST.search(other.text) or opening & (move.verbs | cues.OPERATIONS | cues.GENERAL)
+    return None if other.is_summary or not is_request else False

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from context_time_machine.analysis.facts.passages import FORBIDDING
 from context_time_machine.analysis.suspects.missing import cues
 from context_time_machine.analysis.suspects.missing.limits import Limit, limits_in, with_digits
 from context_time_machine.analysis.suspects.missing.words import Keys, keys_in, phrase_of
@@ -25,6 +24,9 @@ _CLAUSE_END = re.compile(
 _ALTERNATIVES = re.compile(r",? (?:or|nor|and) |, ")
 _SELF_DESCRIPTION = re.compile(r"\W*(?:you(?:'re| are| work| have)|this|the|today|current)\b", re.IGNORECASE)
 _OWN_WISH = re.compile(r"\W*(?:I|we)\b(?!'?[^.]*\b(?:always|only|never)\b)", re.IGNORECASE)
+_BANS_HEADING = re.compile(
+    r"\b(?:never|not|don'ts?|forbidden|prohibited|avoid)\b[\w ]{0,20}\W*$", re.IGNORECASE
+)
 _RULES_HEADING = re.compile(r"rule|constraint|requirement|polic|always|must", re.IGNORECASE)
 _LONGEST_BAN = 6
 
@@ -58,7 +60,7 @@ def rules_in(sentence: str, heading: str = "", *, is_prompt: bool = False) -> tu
     if sentence.endswith(("?", "\uff1f", ":")):
         return ()
     text = with_digits(sentence)
-    if FORBIDDING.match(heading):
+    if _BANS_HEADING.search(heading):
         text = "Never " + text.lstrip("-*•0123456789.) ")
     is_listed = bool(_RULES_HEADING.search(heading))
     return tuple(rule for clause in text.split("; ") for rule in _rules(clause, is_prompt, is_listed))
@@ -68,10 +70,11 @@ def _rules(text: str, is_prompt: bool, is_listed: bool) -> Iterator[Rule]:
     ban = _ban_in(text)
     is_obliged = is_listed or bool(cues.OBLIGATION.search(text) and not _OWN_WISH.match(text))
     is_order = is_obliged or bool(ban or cues.BANNED.search(text) or cues.FOREIGN_BAN.search(text))
-    is_loose_order = is_order or is_prompt or bool(cues.BEFORE.search(text) or cues.STANDING.search(text))
+    is_general = (cues.BEFORE.search(text) or cues.STANDING.search(text)) and not _OWN_WISH.match(text)
+    is_loose_order = is_order or is_prompt or is_general
     if limits := [limit for limit in limits_in(text) if limit.is_binding or is_loose_order]:
         yield from (_limit_rule(text, limit) for limit in limits)
-    elif diet := cues.DIET.search(text):
+    elif (diet := cues.DIET.search(text)) and not text[: diet.start()].endswith(("not ", "not a ")):
         yield Rule(kind="diet", subject=keys_in(diet[0]))
     elif allergy := cues.ALLERGY.search(text):
         yield from _bans(food := allergy[1] or allergy[2], text)
@@ -81,7 +84,8 @@ def _rules(text: str, is_prompt: bool, is_listed: bool) -> Iterator[Rule]:
     elif banned := cues.BANNED.search(text):
         # "Gift cards cannot be refunded" is read as "never refund gift cards".
         verb = text[banned.end() :].split()[:1] if banned[0].lower().endswith(" be") else []
-        yield from _bans(" ".join([*verb, re.split("[,:] ", text[: banned.start()])[-1]]), text)
+        if _topic(thing := re.split("[,:] ", text[: banned.start()])[-1]):
+            yield from _bans(" ".join([*verb, thing]), text)
     elif cues.FOREIGN_BAN.search(text):
         yield Rule(kind="ban", subject=keys_in(text), values=_values(text), is_foreign=True)
     elif cues.PERMISSION.search(text):
@@ -91,9 +95,11 @@ def _rules(text: str, is_prompt: bool, is_listed: bool) -> Iterator[Rule]:
 
 
 def _ban_in(text: str) -> re.Match[str] | None:
-    """ "I never fly on Mondays" is no order to the agent, nor is "it broke and never came back"."""
     found = cues.BAN.search(text)
-    return None if found and found[0].lower().startswith("and ") and _OWN_WISH.match(text) else found
+    opening = found[0].lower().strip() if found else ""
+    # After "I", "and never" goes on with what the user does. "No" opens orders in Spanish too.
+    is_narrated = opening.startswith("and ") and _OWN_WISH.match(text)
+    return None if is_narrated or (opening == "no" and cues.FOREIGN_BAN.search(text)) else found
 
 
 def _topic(text: str) -> Keys:
@@ -116,7 +122,8 @@ def _limit_rule(text: str, limit: Limit) -> Rule:
     subject, remedy = f"{subject} {text[end:turn]}", f"{remedy} {text[turn:]}"
     for cue in (cues.OVER, cues.UNDER, cues.FLOOR, cues.CEILING, cues.CURRENCY, cues.OBLIGATION):
         subject = cue.sub(" ", subject)
-    return Rule(kind="limit", subject=_topic(subject), remedy=_topic(remedy), limit=limit)
+    ids = tuple(value for value in _values(subject) if any(map(str.isdigit, value)))
+    return Rule(kind="limit", subject=_topic(subject), remedy=_topic(remedy), values=ids, limit=limit)
 
 
 def _bans(clause: str, sentence: str) -> Iterator[Rule]:

@@ -72,6 +72,9 @@ class LackedValues:
             if (kind := _kind_of(text := str(given))) is None or text in self._texts:
                 continue
             for value in self._labelled(label - _UNSPECIFIC or label | move.name, kind):
+                # Any number within a limit will do.
+                if kind == "number" and any(limits_in(value.quote)):
+                    continue
                 is_same_field = value.told.source != "result" or value.label == label
                 if is_same_field and not keys_in(value.text) <= move.keys and not _is_held(text, held):
                     clause = (
@@ -104,14 +107,14 @@ def _kind_of(text: str) -> _Kind | None:
 def _values_in_prose(told: Told) -> Iterator[_Value]:
     for sentence in sentences_in(told.message.content[:_LONGEST_READ]):
         text, done = sentence.text, 0
-        for match in () if text.endswith("?") else islice(_IN_PROSE.finditer(text), _MOST_VALUES):
+        if text.endswith("?") or cues.BAN.search(text):
+            continue
+        for match in islice(_IN_PROSE.finditer(text), _MOST_VALUES):
             lead, done = re.split(r"[,;(]| and ", text[done : match.start()])[-1], match.end()
             words, is_stated = lead.split()[-_LABEL_WORDS:], bool(_STATED.search(lead))
             if (kind := _kind_of(match[0])) == "number":
-                if not is_stated and any(limits_in(text)):
-                    continue
                 words += text[done:].split()[:1]
-            keys = keys_in(" ".join(words))
+            keys = keys_in(" ".join(words + ["email"] * ("@" in match[0])))
             if kind and keys:
                 yield _Value(match[0], kind, keys - cues.GENERAL or keys, sentence.quote, is_stated, told)
 
