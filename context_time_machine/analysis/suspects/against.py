@@ -98,12 +98,16 @@ def _is_itself(session: Session, good: Session) -> bool:
 
 
 def _cautions(matchings: Sequence[CallMatching], related: list[CallMatching]) -> Iterator[str]:
+    if matchings[0].ours.is_cut_short:
+        yield "The record stops before the run's end, so what the run would have done next is unknown."
     for matching in matchings:
         good = matching.theirs.session
         name = repr(squeeze(good.name, 40))
         if matching not in related:
             outcome = "so it was left out" if related else "so the comparison may mean little"
             yield f"The good run {name} seems to be a run of another task, {outcome}."
+        if matching.theirs.is_cut_short:
+            yield f"The record of the good run {name} stops early, so later calls could not be compared."
         if good.outcome and good.outcome.passed is False:
             yield f"The good run {name} is recorded as having failed."
 

@@ -222,6 +222,23 @@ def test_the_run_itself_an_unrelated_run_and_an_empty_one():
         against(bad, [whole_session(recorded(lambda: None)[0])])
 
 
+def test_what_comes_after_the_end_of_an_unfinished_record_is_unknown(provider, chat):
+    def pay(*orders):
+        for order in orders:
+            provider.say(calls=[(order, "refund_order", {"order_id": order})])
+            chat(f"Settle {order}.")
+
+    whole = whole_session(recorded(lambda: pay("A1", "B2", "C3"))[0])
+    with tm.record() as run:
+        pay("A1")
+        begun = tm.load(run.id)
+        pay("C3")
+        skipping = tm.load(run.id)
+    for found in (against(begun, [whole]), against(whole, [begun])):
+        assert not found.findings and found.expected is None and "stops" in found.notes[0]
+    assert [(each.step, each.kind) for each in against(skipping, [whole]).findings] == [(2, "omitted_action")]
+
+
 def test_diverge_applies_its_ignore_rules_to_actions():
     a, b = (run_of(did("save_file", name=f"draft-{word}")) for word in ("x", "y"))
     assert tm.DivergenceFinder().find(a, b).first_consequential_action.kind == "changed"

@@ -1014,6 +1014,18 @@ export interface components {
             /** Similarity */
             similarity: number | null;
         };
+        /**
+         * ArgumentDifference
+         * @description Each value is spelled as JSON, and is None if that call lacks the argument.
+         */
+        ArgumentDifference: {
+            /** Path */
+            path: string;
+            /** Value A */
+            value_a: string | null;
+            /** Value B */
+            value_b: string | null;
+        };
         /** CacheMiss */
         CacheMiss: {
             /** Step */
@@ -1065,6 +1077,27 @@ export interface components {
             tool_results: number;
             /** Current */
             current: number;
+        };
+        /**
+         * ConsequentialAction
+         * @description A call that changes state, or may, and that A makes otherwise than B. `step` is A's.
+         */
+        ConsequentialAction: {
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "changed" | "replaced" | "extra" | "repeated" | "omitted" | "failed" | "reordered";
+            /** Step */
+            step: number;
+            /** Agent */
+            agent: string;
+            /** Is Sure */
+            is_sure: boolean;
+            action_a: components["schemas"]["Action"] | null;
+            action_b: components["schemas"]["Action"] | null;
+            /** Differences */
+            differences: components["schemas"]["ArgumentDifference"][];
         };
         /**
          * ContextPanel
@@ -1179,6 +1212,7 @@ export interface components {
             summary: string;
             first_literal_difference?: components["schemas"]["LiteralDifference"] | null;
             first_different_action?: components["schemas"]["DifferentAction"] | null;
+            first_consequential_action?: components["schemas"]["ConsequentialAction"] | null;
             meets_again?: components["schemas"]["Meeting"] | null;
             /** Similarity Scores */
             similarity_scores: number[];

@@ -23,6 +23,8 @@ class ActingRun:
     ) -> None:
         self.session, self._clean = session, clean
         self.turns = session.turns_of(agent)
+        # What it did after the end of its record is unknown.
+        self.is_cut_short = session.status in ("incomplete", "recording")
         self.actions = [a for a in actions_of(session) if agent in (None, a.agent) and not a.was_discarded]
         self._values: dict[tuple[str, str], Values] = {}
 

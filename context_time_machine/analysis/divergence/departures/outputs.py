@@ -31,7 +31,9 @@ def different_results(matchings: Sequence[CallMatching]) -> Iterator[tuple[CallM
 
 
 def final_answer(run: ActingRun) -> FinalAnswer | None:
-    """The last words of the agent with the most steps. None if it ended on a call."""
+    """The last words of the agent with the most steps. None if it ended on a call, or may go on."""
+    if run.is_cut_short:
+        return None
     steps: dict[str, list[int]] = {}
     for turn in run.turns:
         steps.setdefault(turn.agent_name, []).append(turn.turn_number)

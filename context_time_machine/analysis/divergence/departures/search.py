@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
+from math import inf
 
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.divergence.departures.consequence import (
@@ -81,11 +82,17 @@ class DepartureSearch:
 
     @cached_property
     def _unmatched(self) -> list[ToolAction]:
-        return [a for a in self.run.actions if not any(a in matching.partners for matching in self.matchings)]
+        end = max(map(_end_of_what_is_known, self.matchings))
+        shown = (action for action in self.run.actions if action.step <= end)
+        return [a for a in shown if not any(a in matching.partners for matching in self.matchings)]
 
     def _missing(self) -> Iterator[list[ToolAction]]:
         """Each call that every good run made and this run did not, as each of them made it."""
-        for action in untaken(self.matchings[0]):
+        reached = inf
+        if self.run.is_cut_short:
+            pairs_made = self.matchings[0].partners.items()
+            reached = max((theirs.step for ours, theirs in pairs_made if is_sure_write(ours)), default=0)
+        for action in takewhile(lambda action: action.step < reached, untaken(self.matchings[0])):
             pairs = zip(self._among_goods, self.matchings[1:], strict=True)
             twins = [
                 twin for among, m in pairs if (twin := among.partners.get(action)) and twin not in m.taken
@@ -150,6 +157,13 @@ class DepartureSearch:
                     matching=first,
                     doubt=ONLY_ORDER,
                 )
+
+
+def _end_of_what_is_known(matching: CallMatching) -> float:
+    """Our last step that can be held against the good run, whose record may stop early."""
+    if not matching.theirs.is_cut_short or any(untaken(matching)):
+        return inf
+    return max((action.step for action in matching.partners), default=0)
 
 
 def _swaps(matching: CallMatching) -> Iterator[tuple[ToolAction, ToolAction]]:
