@@ -22,9 +22,8 @@ from context_time_machine.replay.experiments.sampling.step_sampler import StepSa
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.live.plan import DEFAULT_MAX_STEPS
 from context_time_machine.replay.player.matching.ignore import IgnoreRules
-from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
-NO_COMMAND = "The fix has no form as flags of `fork`, or is too long for a command; `edits` in --json has it."
+NO_COMMAND = "No command can apply the fix to this record; `proof.edits` in --json has it."
 
 
 class Blamed(NamedTuple):
@@ -53,7 +52,7 @@ class Blamer:
         self._scheduler, self._session, self._options = scheduler, session, options
         self._goods, self._confirm = goods, confirm
 
-    def sampler(self, step: int, check: Check) -> StepSampler:
+    def _sampler(self, step: int, check: Check) -> StepSampler:
         draft, options = Draft(self._session, step), self._options.for_one_step(check)
         draft.add(*options.edits)
         return StepSampler(self._scheduler, draft, options, self._confirm)
@@ -65,7 +64,7 @@ class Blamer:
             with suppress(BadInput):
                 good_step = counterpart(self._session, target.step, good)
         return BlameRun(
-            self.sampler(target.step, target.check), good if good_step else None, good_step, repairs
+            self._sampler(target.step, target.check), good if good_step else None, good_step, repairs
         )
 
     def blame(self, target: StepCheck, search: BlameRun) -> Blamed:
@@ -93,8 +92,7 @@ class Blamer:
             flags += ["--allow-effects"] * options.allow_effects
             given = options.command or []
             program = command_lines.split(given) if isinstance(given, str) else list(map(str, given))
-        # The caps were for the whole search, and one that is nearly spent on it may not fit this fork.
+        # The cap was for samples, and a whole fork may need more.
         route = replace(options.for_one_step(Check()), max_calls=None)
-        command = next_command(route, "fork", self._session, step, *flags, *["--trust"] * options.trust)
-        words = list(map(KnownSecrets().mask, program))
-        return f"{command} {command_lines.join(['--', *words])}" if command and words else command
+        flags += ["--trust"] * options.trust
+        return next_command(route, "fork", self._session, step, *flags, program=program)

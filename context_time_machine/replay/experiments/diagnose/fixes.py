@@ -35,7 +35,8 @@ class Fixes:
         self.confirmations: list[FreshTest] = []
         self.latest: Blamed | None = None
         self.notes: list[str] = []
-        self.repairs_tried = self.steps_blamed = 0
+        # The steps at which a repair or `blame` was tried.
+        self.searched: set[int] = set()
 
     def at(self, target: StepCheck, repairs: Sequence[Repair]) -> Proof | None:
         """What `blame` finds for the one reply counts only if it also mends the outcome."""
@@ -44,7 +45,7 @@ class Fixes:
         except BadInput as error:
             self.notes.append(f"Step {target.step} could not be sent again: {error.worded('flag')}.")
             return None
-        self.steps_blamed += 1
+        self.searched.add(target.step)
         self.latest = blamed = self._blamer.blame(target, search)
         report = blamed.report
         if report.outcome == "stopped":
@@ -54,7 +55,7 @@ class Fixes:
         proof = self._confirmed(target.step, blamed.edits, report.culprits)
         if proof is None:
             self.notes.append(
-                f"A change made step {target.step} {target.description}, but did not mend the outcome."
+                f"A change to the context altered step {target.step}, but was not shown to mend the outcome."
             )
         return proof and replace(proof, step_check=target.description, experiments=report.experiments)
 
@@ -62,7 +63,7 @@ class Fixes:
         """For a run whose unchanged forks fail, at the `steps` that can be forked."""
         allowed = {*steps} & {turn.turn_number for turn in answered(self._session.turns)}
         for repair in [repair for repair in repairs_of(suspects) if repair.step in allowed][:_MOST_REPAIRS]:
-            self.repairs_tried += 1
+            self.searched.add(repair.step)
             if proof := self._by_repair(repair, allowed):
                 return proof
         found = (self.at(target, repairs_of(suspects)) for target in self._guesses(allowed, suspects))
@@ -116,7 +117,7 @@ class Fixes:
             if step in allowed:
                 target = good if good and good.step == step else None
                 target = target or step_checks.from_the_outcome(self._scope, check, step)
-                if target := target or step_checks.acting_otherwise(step, self._recorded(step)):
+                if target := target or step_checks.acting_otherwise(self._scope, step):
                     yield target
 
     def _confirmed(self, step: int, edits: Sequence[Edit], culprits: list[Culprit]) -> Proof | None:

@@ -101,7 +101,7 @@ class OutcomeForks(ForkSampler):
         # Steps that run together may come in another order.
         together = live[: 1 + sum(call.step is not None for call in self.draft.point.under_way)]
         return {
-            "record": str(result.path),
+            "record": result.id,
             "calls": spend.calls,
             "cost": spend.dollars,
             "outcome": outcome,

@@ -11,6 +11,7 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
 from context_time_machine.history.edits import Edit
+from context_time_machine.records.format.layout import records_folder, store_root
 from context_time_machine.replay.callbacks import Confirm
 from context_time_machine.replay.experiments.compare.verifying import verify_command, why_never_started
 from context_time_machine.replay.experiments.diagnose.bisection import Contrast
@@ -93,6 +94,7 @@ class ForkPools:
         self.checker = Checker(scheduler, options.check, scope.session, options, confirm)
         self.draft = lru_cache(4)(partial(Draft, scope.session))
         self._verify = verify_command(options.check.commands, is_direct=False, has_setup=bool(options.setup))
+        self._records = records_folder(store_root(options.dir))
         self._pools: dict[tuple[int | None, str, str], ForkPool] = {}
 
     def subject(self, step: int, name: str, edits: Sequence[Edit] = ()) -> OutcomeForks:
@@ -145,8 +147,9 @@ class ForkPools:
             # out to have an effect, which must not happen again, so the first goes alone.
             is_wary = self._options.max_cost is not None and not self._options.concurrency
             for batch in ([subject] for subject in wanted) if is_wary else (wanted[:1], wanted[1:]):
+                self._stop_at_an_effect()
                 self._scheduler.collect(batch)
-                self._stop_at_an_effect(pools)
+            self._stop_at_an_effect()
             for pool, more in lacking.items():
                 self._judge(pool, more)
         self._stop_if_hopeless()
@@ -176,8 +179,7 @@ class ForkPools:
         return sum(pool.used for pool in self._pools.values() if pool.step)
 
     def why_verify_never_started(self) -> str | None:
-        subjects = [pool.subject for pool in self._pools.values() if pool.subject]
-        return why_never_started(entry.get("verified") for subject in subjects for entry in subject.entries)
+        return why_never_started(entry.get("verified") for entry in self._entries())
 
     def notes(self) -> Iterator[str]:
         forked = [pool for pool in self._pools.values() if pool.step]
@@ -193,9 +195,13 @@ class ForkPools:
         yield from self.checker.notes()
 
     def finish(self, shown: Sequence[str | None]) -> None:
-        """Forgets the samples, and removes the records but for those that the result names."""
+        """Forgets the samples, and removes the records but for those that the result names.
+
+        Those that led to an effect stay, so that the same command stops there without repeating it.
+        """
+        forgets = not self._effect()
         for pool in self._pools.values():
-            if pool.subject:
+            if pool.subject and forgets:
                 pool.subject.finish()
             if pool.example and pool.example.name not in shown:
                 discard(pool.example)
@@ -227,7 +233,7 @@ class ForkPools:
             else:
                 first = {step: Reply.read(api, body) for step, api, body in entry.get("first", ())}
                 pool.judged.append(JudgedFork(verdict, first, entry.get("departs")))
-            if "record" in entry and (record := Path(entry["record"])).is_dir():
+            if "record" in entry and (record := self._records / Path(entry["record"]).name).is_dir():
                 if verdict and not pool.example:
                     pool.example = record
                 else:
@@ -241,9 +247,14 @@ class ForkPools:
             return False
         return not self._verify or entry["verified"]["exit_code"] == 0
 
-    def _stop_at_an_effect(self, pools: Sequence[ForkPool]) -> None:
-        entries = (entry for pool in pools if pool.subject for entry in pool.subject.entries)
-        if effect := next((entry["effect"] for entry in entries if "effect" in entry), None):
+    def _entries(self) -> Iterator[Json]:
+        return (entry for pool in self._pools.values() if pool.subject for entry in pool.subject.entries)
+
+    def _effect(self) -> str | None:
+        return next((entry["effect"] for entry in self._entries() if "effect" in entry), None)
+
+    def _stop_at_an_effect(self) -> None:
+        if effect := self._effect():
             raise Unforkable(
                 f"since a fork acted outside the workspace ({effect}), and more would repeat that; "
                 "--allow-effects permits it"

@@ -97,14 +97,15 @@ def shunned_tools(check: Check) -> list[str]:
     return [name for flag, name in pairwise(check.flags) if flag == "--expect-not-tool"]
 
 
-def acting_otherwise(step: int, recorded: Reply) -> StepCheck | None:
-    """With no idea of the right action, any other is worth a fork."""
+def acting_otherwise(scope: OutcomeScope, step: int) -> StepCheck | None:
+    """With no idea of the right action, any new one is worth a fork. A removal easily revives an old one."""
+    recorded = reply_of(scope.session.turn(step)).tool_calls
+    made = [*scope.calls_before(step), *recorded]
 
     def acts_otherwise(reply: Reply) -> bool:
-        return bool(reply.tool_calls) and reply.tool_calls != recorded.tool_calls
+        return any(call not in made for call in reply.tool_calls)
 
-    description = "make another tool call than the recorded one"
-    return StepCheck(step, Check(acts_otherwise), description) if recorded.tool_calls else None
+    return StepCheck(step, Check(acts_otherwise), "make a call that the run had not") if recorded else None
 
 
 def repeats(reply: Reply, recorded: Reply) -> bool:

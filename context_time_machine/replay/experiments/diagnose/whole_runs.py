@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from context_time_machine.analysis.suspects.findings import Suspect
-from context_time_machine.common.wording import plural, some_of, step_ranges
+from context_time_machine.common.wording import some_of, step_ranges
 from context_time_machine.replay.experiments.diagnose import conclusions
 from context_time_machine.replay.experiments.diagnose.belief import sum_of
 from context_time_machine.replay.experiments.diagnose.bisection import SEARCH, Bisection, Drop, Ending
@@ -188,16 +188,16 @@ class WholeRunProof:
             )
         tried = [point.step for point in self._forks.tallies() if point.samples]
         if ending == "never_passes":
-            repairs, steps = (
-                plural(self._fixes.repairs_tried, "repair"),
-                plural(self._fixes.steps_blamed, "step"),
+            searched = self._fixes.searched
+            fixes = (
+                f"No fix was found at {step_ranges(searched)}." if searched else "There was no fix to try."
             )
             is_first = tried[0] == self._session.turns[0].turn_number
             return Proof(
                 outcome="nothing_helps",
                 conclusion=f"Unchanged forks from step {tried[0]} on pass in {self._passes(tried)} tries, so "
                 f"the failure is systematic{'' if is_first else ', or was decided earlier'}, or the check "
-                f"cannot be met. No fix was found by {repairs} and a search at {steps}.",
+                f"cannot be met. {fixes}",
             )
         halves = filter(None, (tried[: len(tried) // 2], tried[len(tried) // 2 :]))
         seen = ", and ".join(

@@ -102,8 +102,9 @@ def test_a_request_that_changes_something_is_not_repeated(provider):
     assert "would repeat an effect outside the workspace" in diagnosed("sent", verify="false")["error"]
     assert mails() == 1
     # One that the record does not show can only be seen when a fork first makes it.
-    found = diagnosed("waited", expect="Send")
-    assert (found["outcome"], mails()) == ("stopped", 2) and "acted outside" in found["conclusion"]
+    for _ in range(2):
+        found = diagnosed("waited", expect="Send")
+        assert (found["outcome"], mails()) == ("stopped", 2) and "acted outside" in found["conclusion"]
 
 
 def test_an_import_gets_what_its_last_step_can_show(provider):
