@@ -34,7 +34,7 @@ class _Stretch(NamedTuple):
     low: float
 
 
-class Belief:
+class DropBelief:
     """Place k is "the first k points have the higher rate". So place 0 says that no fork passes."""
 
     def __init__(self, prior: Sequence[float], tallies: Mapping[int, PassCount]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Literal, NamedTuple
 
-from context_time_machine.replay.experiments.diagnose.belief import Belief
+from context_time_machine.replay.experiments.diagnose.belief import DropBelief
 from context_time_machine.replay.experiments.sampling.statistics import PassCount, p_better
 
 SEARCH = "search"
@@ -127,9 +127,9 @@ class Bisection:
         following = self._steps[last] if last < len(self._steps) else None
         return self._steps[first - 1], max(step for step in self._calls if not following or step < following)
 
-    def _belief(self) -> Belief:
+    def _belief(self) -> DropBelief:
         tried = ((point, self.tallies.get(step)) for point, step in enumerate(self._steps))
-        return Belief(self._prior, {point: tally for point, tally in tried if tally})
+        return DropBelief(self._prior, {point: tally for point, tally in tried if tally})
 
     def _about_the_recorded_run(self) -> Ending | None:
         passes, samples = self.tallies[None]
