@@ -14,7 +14,7 @@ SLOW_TESTS := cli docs/test_manual.py faults operations web \
 	$(addprefix replay/fork/,test_caps.py test_edits.py test_secrets_in_files.py test_system_calls.py) \
 	replay/containment replay/player/test_order.py
 
-.PHONY: demo test check lint docs viewer benchmark viewer-benchmark accuracy suspect-accuracy against-accuracy blame-accuracy slip-accuracy secret-accuracy
+.PHONY: demo test check lint docs viewer benchmark viewer-benchmark accuracy suspect-accuracy context-accuracy against-accuracy blame-accuracy slip-accuracy secret-accuracy
 
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
@@ -50,6 +50,9 @@ accuracy: $(VENV)/.installed
 
 suspect-accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/labelled_failures.py $(ARGS)
+
+context-accuracy: $(VENV)/.installed
+	$(BIN)/python benchmarks/context_faults.py $(ARGS)
 
 against-accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/good_runs.py $(ARGS)

@@ -111,7 +111,7 @@ def _fault(step: StepView, is_live: bool) -> _Fault | None:
     for call in (part for part in parts if part.kind == "tool_call"):
         # Some tools take plain text, and a program may open with a brace too.
         if call.text.lstrip("{ \n")[:1] == '"' and call.text[:1] == "{" and _is_broken(call.text):
-            broken = [Evidence(step.number, f"the end of the call of {call.name}", call.text[-PREVIEW:])]
+            broken = [Evidence(step.number, f"the end of the call to {call.name}", call.text[-PREVIEW:])]
             return _Fault("cut_off_reply", f"The arguments for {call.name} are not valid JSON", 0.65, broken)
     if _is_empty(step, has_reason=bool(reason)):
         return _Fault("empty_reply", "The reply has no words and no tool call", 0.55, [])

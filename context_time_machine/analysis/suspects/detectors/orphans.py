@@ -33,7 +33,7 @@ def orphans(run: RunView) -> Iterator[Finding]:
         # A transcript may lack a result that the model was given.
         is_sure = not ((log := step.turn.context.log) and log.is_rebuilt)
         holder = "The request" if is_sure else "The log"
-        what = f"a call of {orphan.name} with no result" if is_call else "a tool's result with no call"
+        what = f"a call to {orphan.name} with no result" if is_call else "a tool's result with no call"
         yield Finding(
             step=step.number,
             kind="orphaned_call" if is_call else "orphaned_result",

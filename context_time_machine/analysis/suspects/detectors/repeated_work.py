@@ -63,7 +63,7 @@ def _finding(first: ToolAction, again: ToolAction, held: HeldContext, run: RunVi
     yield Finding(
         step=again.step,
         kind="repeated_work",
-        summary=f"The call of {again.name} repeats that of step {first.step}, which had left the context.",
+        summary=f"The call to {again.name} repeats that of step {first.step}, which had left the context.",
         evidence=[from_call(again), *from_result(first)],
         # Writing a file again does no harm of itself, as sending a message or paying again does.
         weight=0.35 if any(not name or "path" in name for name in fields) else 0.65,

@@ -42,7 +42,7 @@ class Move:
 
     @property
     def who(self) -> str:
-        return f"The call of {self.action.name}" if self.action else "The reply"
+        return f"The call to {self.action.name}" if self.action else "The reply"
 
     @cached_property
     def changes(self) -> bool | None:
@@ -118,7 +118,7 @@ class Move:
         if len(text) > _QUOTED or self.action is None:
             lines = (line[:_QUOTED] for line in re.split(r"\n|\\n|(?<=[.!?]) ", text[:_LONGEST_REPLY]))
             text = max(filter(str.strip, lines), key=lambda line: len(keys_in(line) & about), default=text)
-        source = f"the call of {self.action.name}" if self.action else "the reply"
+        source = f"the call to {self.action.name}" if self.action else "the reply"
         return Evidence(self.step.number, source, text.strip()[:_QUOTED])
 
     def _target(self, commands: list[str]) -> str:
