@@ -6,6 +6,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.common import command_lines
+from context_time_machine.replay.experiments.blame import other_agents
 from tests.support import sdks
 from tests.support.agents import history_of
 from tests.support.records import as_json, said, timemachine
@@ -112,3 +113,15 @@ def test_what_went_to_another_server_is_not_sent_to_this_one(provider):
     report = blame(2)
     assert not any(FACT.encode() in each.raw for each in provider.requests)
     assert "The messages of private were not tried" in str(report.notes)
+
+
+def test_a_long_run_offers_what_was_told_and_the_latest_work_and_says_so(provider, monkeypatch):
+    monkeypatch.setattr(other_agents, "_MOST_PIECES", 3)
+    results = [FACT, "1 box", "2 boxes", "3 boxes"]
+    work = [each for n, text in enumerate(results) for each in exchange("chat", f"call_{n}", text, shelf=n)]
+    steps = [("scout", [said("user", "Look around."), *work[:end]]) for end in (2, 4, 6, 8)]
+    record(provider, *steps, ("deployer", [QUESTION]))
+    provider.model = Model(given(FACT))
+    report = blame(5)
+    assert (report.candidates["elsewhere"], report.culprits) == (3, []) and "Only 3" in str(report.notes)
+    assert any(b"Look around" in each.raw and b"3 boxes" in each.raw for each in provider.requests)

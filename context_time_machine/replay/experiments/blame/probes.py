@@ -30,6 +30,7 @@ class Probes:
         self.room = self._room_in_the_window()
         self._untried: set[frozenset[RestorableChange]] = set()
         self._refusal = ""
+        self._requests: dict[tuple[frozenset[RestorableChange], str], SampledRequest] = {}
 
     def edits(self, changes: list[RestorableChange]) -> list[Edit]:
         # However it was reached, one set must give one request.
@@ -91,11 +92,13 @@ class Probes:
         ]
 
     def _request_with(self, changes: list[RestorableChange], pool: str = "") -> SampledRequest:
-        sampled = self._sampler.request_with(
-            self.edits(changes), sum(change.tokens for change in changes), pool
-        )
-        # Changes that change nothing must not use up the control's samples.
-        return self._request_with(changes, _SEARCH) if sampled is self.control else sampled
+        if (key := (frozenset(changes), pool)) not in self._requests:
+            sampled = self._sampler.request_with(
+                self.edits(changes), sum(change.tokens for change in changes), pool
+            )
+            # Changes that change nothing must not use up the control's samples.
+            self._requests[key] = self._request_with(changes, _SEARCH) if sampled is self.control else sampled
+        return self._requests[key]
 
     def _draw(self, sampled: SampledRequest, count: int, activity: str) -> PassCount:
         """A reply that a judge is unsure about is no sample, so another takes its place."""
