@@ -48,7 +48,7 @@ class Probe(NamedTuple):
     length: int
 
 
-class Belief:
+class SetBelief:
     def __init__(self, size: int) -> None:
         self.whole = Probe((), size)
         self._seen: defaultdict[Probe, PassCount] = defaultdict(PassCount)

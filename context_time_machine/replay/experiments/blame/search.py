@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
-from context_time_machine.replay.experiments.blame.belief import Belief, Probe
+from context_time_machine.replay.experiments.blame.belief import Probe, SetBelief
 from context_time_machine.replay.experiments.blame.confirmation import Confirmation, Confirmer, Trials
 from context_time_machine.replay.experiments.blame.sets import Guess, parts_of
 from context_time_machine.replay.experiments.sampling.statistics import PassCount
@@ -28,7 +28,7 @@ class _Lead(Generic[T]):
     """A guess, and what has been learnt about it."""
 
     def __init__(self, guess: Guess[T]) -> None:
-        self.guess, self.belief = guess, Belief(len(guess.changes))
+        self.guess, self.belief = guess, SetBelief(len(guess.changes))
         self._odds: tuple[PassCount, float] | None = None
 
     def odds(self, control: PassCount) -> float:
