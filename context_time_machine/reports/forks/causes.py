@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from context_time_machine.analysis.facts.diagnosis import Evidence
+from context_time_machine.analysis.facts.examination import FateEvidence
 from context_time_machine.common.wording import dollars, plural, squeeze
 from context_time_machine.replay.experiments.blame.run import BlameReport
 from context_time_machine.replay.experiments.changes import Culprit
@@ -74,7 +74,7 @@ def spending_line(calls: int, cost: float | None) -> Block:
     return [(f"Spent: {plural(calls, 'call')}" + (f", {dollars(cost)}." if cost else "."), ASIDE)]
 
 
-def _evidence(evidence: Evidence) -> Iterator[Block]:
+def _evidence(evidence: FateEvidence) -> Iterator[Block]:
     passages = [evidence.held_by, evidence.responsible]
     if evidence.entered_by and evidence.held_by and evidence.entered_by.text != evidence.held_by.text:
         passages.insert(0, evidence.entered_by)

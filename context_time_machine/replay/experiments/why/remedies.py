@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from context_time_machine.analysis.changes.trace import Lineage, Version, lineages
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.facts.diagnosis import Diagnosis
+from context_time_machine.analysis.facts.examination import FactFate
 from context_time_machine.analysis.facts.results import Passage
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
@@ -37,10 +37,10 @@ class Remedy(NamedTuple):
     brings_more: bool = False
 
 
-def remedies_for(session: Session, turn: Turn, fact: str | None, diagnosis: Diagnosis) -> Iterator[Remedy]:
+def remedies_for(session: Session, turn: Turn, fact: str | None, fate: FactFate) -> Iterator[Remedy]:
     """`fact` is None if it is a regular expression, which cannot be said to a model."""
-    evidence, messages = diagnosis.evidence, turn.context.sent
-    held_by, contrary = evidence.held_by, evidence.responsible if diagnosis.verdict == "superseded" else None
+    evidence, messages = fate.evidence, turn.context.sent
+    held_by, contrary = evidence.held_by, evidence.responsible if fate.verdict == "superseded" else None
     is_there = held_by is not None and held_by.step == turn.turn_number
     original = evidence.original
     # A related passage is not known to state the fact, so the user's own words are said in its place.

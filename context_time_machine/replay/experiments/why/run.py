@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
-from context_time_machine.analysis.facts.diagnosis import Diagnosis, Evidence, Examination, Verdict
+from context_time_machine.analysis.facts.examination import Examination, FactFate, FateEvidence, Verdict
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.local_models.embeddings import DEFAULT_MODEL, EmbeddingService
 from context_time_machine.analysis.session.session import Session
@@ -47,7 +47,7 @@ class WhyReport:
     fact: str
     verdict: Verdict
     summary: str
-    evidence: Evidence
+    evidence: FateEvidence
     next_command: str | None
     notes: list[str]
     # The rest is filled in only with a check.
@@ -75,7 +75,7 @@ def explain(
 ) -> "Explanation":
     """The offline part."""
     examination = Examination(session, step, fact, FactTracker(embedding_model=embedding_model), regex)
-    diagnosis, asked = examination.diagnose(), ["--fact", fact, *["--regex"] * regex]
+    fate, asked = examination.fate(), ["--fact", fact, *["--regex"] * regex]
     name = embedding_model.model_name if isinstance(embedding_model, EmbeddingService) else embedding_model
     is_named = name and (isinstance(embedding_model, str) or name != DEFAULT_MODEL)
     asked += ["--embedding-model", str(name)] if is_named else []
@@ -85,18 +85,18 @@ def explain(
         step=step,
         agent=session.turn(step).agent_name,
         fact=fact,
-        verdict=diagnosis.verdict,
-        summary=diagnosis.summary,
-        evidence=diagnosis.evidence,
+        verdict=fate.verdict,
+        summary=fate.summary,
+        evidence=fate.evidence,
         next_command=next_command(options, "why", session, step, *asked, *samples, *_PLACEHOLDER),
         notes=[*examination.notes, *about_secret_headers(options)],
     )
-    return Explanation(report, diagnosis, None if regex else fact, asked)
+    return Explanation(report, fate, None if regex else fact, asked)
 
 
 class Explanation(NamedTuple):
     report: WhyReport
-    diagnosis: Diagnosis
+    fate: FactFate
     # None for a regular expression.
     fact: str | None
     # The flags that ask the same again.
@@ -107,20 +107,20 @@ class WhyTest:
     """Tests an explanation by experiment. Making one sends nothing."""
 
     def __init__(self, sampler: StepSampler, explanation: Explanation) -> None:
-        self._report, diagnosis, fact, self._asked = explanation
+        self._report, fate, fact, self._asked = explanation
         session, step, options = sampler.draft.session, sampler.draft.point.step, sampler.options
-        held_by = diagnosis.evidence.held_by
+        held_by = fate.evidence.held_by
         is_in_prompt = held_by and (held_by.step, held_by.position, held_by.place) == (step, 0, "system")
         if is_in_prompt and any(edit.kind == "system" for edit in options.edits):
             raise BadInput(
                 "a new system prompt would replace the prompt that holds the fact",
                 hint="leave out --system TEXT, or compare with fork",
             )
-        self._session, self._step, self._diagnosis, self._options = session, step, diagnosis, options
+        self._session, self._step, self._fate, self._options = session, step, fate, options
         self._sampler, self._samples = sampler, options.samples or DEFAULT_SAMPLES
         self._control = sampler.request_with()
         self._tried: list[tuple[Remedy, SampledRequest]] = []
-        for remedy in remedies_for(session, sampler.draft.turn, fact, diagnosis):
+        for remedy in remedies_for(session, sampler.draft.turn, fact, fate):
             try:
                 sampled = sampler.request_with(remedy.edits, remedy.added_tokens)
                 if sampled is self._control:
@@ -218,7 +218,7 @@ class WhyTest:
 
     def _reading(self, best: Experiment, helps_alone: bool) -> tuple[str, str]:
         """What an experiment that helps shows, and what it did. `helps_alone` if the bare fact does."""
-        verdict, evidence = self._diagnosis.verdict, self._diagnosis.evidence
+        verdict, evidence = self._fate.verdict, self._fate.evidence
         if best.name == "restored":
             return f"The {self._what_was_undone(helps_alone)} is the cause", "with it put back"
         if best.name == "decluttered" and evidence.left_at is not None:
@@ -238,15 +238,15 @@ class WhyTest:
 
     def _what_was_undone(self, helps_alone: bool) -> str:
         """The fact itself is called lost only where it is known to have been there, and then gone."""
-        diagnosis, evidence = self._diagnosis, self._diagnosis.evidence
+        fate, evidence = self._fate, self._fate.evidence
         left_at = evidence.original_left_at if evidence.left_at is None else evidence.left_at
         if evidence.held_by is None:
-            lost = "the related passage" if diagnosis.verdict == "unsure" else "the original wording"
+            lost = "the related passage" if fate.verdict == "unsure" else "the original wording"
         else:
-            lost = "the fact" if diagnosis.is_sure_loss else "the original wording"
+            lost = "the fact" if fate.is_sure_loss else "the original wording"
         if self._tried[0][0].brings_more and not helps_alone:
             lost = f"the message with {lost}"
-        return f"{'change to' if diagnosis.verdict == 'altered' else 'loss of'} {lost} at step {left_at}"
+        return f"{'change to' if fate.verdict == 'altered' else 'loss of'} {lost} at step {left_at}"
 
     def _next(self, outcome: Outcome, experiments: list[Experiment]) -> str | None:
         options, session, step = self._options, self._session, self._step

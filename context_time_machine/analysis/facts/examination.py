@@ -46,7 +46,7 @@ class Depth:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Evidence:
+class FateEvidence:
     entered_by: Passage | None = None
     # At the step itself, or else at the last step that had the fact.
     held_by: Passage | None = None
@@ -65,10 +65,10 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True)
-class Diagnosis:
+class FactFate:
     verdict: Verdict
     summary: str
-    evidence: Evidence
+    evidence: FateEvidence
     # Whether the step at which the evidence says that it left is known to lack it.
     is_sure_loss: bool = False
 
@@ -86,12 +86,12 @@ class Examination:
         self._entries = {entry.turn_number: entry for entry in self._life.presence_entries}
         self.notes = self._life.notes
 
-    def diagnose(self) -> Diagnosis:
+    def fate(self) -> FactFate:
         turns = [
             turn for turn in self._session.turns_of(self._turn.agent_name) if turn.turn_number <= self._step
         ]
         lost = lost_wording(turns, [self._entries[turn.turn_number] for turn in turns])
-        found = self._diagnosis(lost)
+        found = self._fate_given(lost)
         evidence = found.evidence
         if lost:
             evidence = replace(evidence, original=lost.passage, original_left_at=lost.left_at)
@@ -101,7 +101,7 @@ class Examination:
     def _lacks_it(self, step: int | None) -> bool:
         return step is not None and self._entries[step].status in ("absent", "altered")
 
-    def _diagnosis(self, lost: LostWording | None) -> Diagnosis:
+    def _fate_given(self, lost: LostWording | None) -> FactFate:
         step, entry = self._step, self._entries[self._step]
         # A file that counts a reply among its turn's messages does not mean that the model was given it.
         is_own_reply = entry.message_position >= len(self._turn.context.sent)
@@ -111,10 +111,10 @@ class Examination:
         latest = begun[-1] if begun else None
         if entry.status == "unknown":
             was_sent = _was_only_sent(entry)
-            evidence = _exit_of(latest) if latest and not was_sent else Evidence()
+            evidence = _exit_of(latest) if latest and not was_sent else FateEvidence()
             evidence = replace(evidence, held_by=entry.passage) if was_sent else evidence
             said = f"Whether step {step} saw it is unknown: {entry.doubt}."
-            return Diagnosis("unknown", said, replace(evidence, doubt=entry.doubt))
+            return FactFate("unknown", said, replace(evidence, doubt=entry.doubt))
         if entry.status == "unsure" and entry.passage and not is_own_reply:
             return self._unsure(latest, entry, entry.passage)
         if latest is None:
@@ -124,22 +124,22 @@ class Examination:
         assert entry.passage
         return self._there(latest, entry.passage, lost)
 
-    def _there(self, latest: Interval, passage: Passage, lost: LostWording | None) -> Diagnosis:
+    def _there(self, latest: Interval, passage: Passage, lost: LostWording | None) -> FactFate:
         against = self._contradiction(passage)
         passage = passage if against else self._last_quotation() or passage
         depth = _depth(self._turn, passage)
-        evidence = Evidence(entered_by=latest.entered_by, held_by=passage, depth=depth)
+        evidence = FateEvidence(entered_by=latest.entered_by, held_by=passage, depth=depth)
         where = _where(passage)
         if against:
             said = f"It is in {where}, but message {against.passage.position} says otherwise."
-            return Diagnosis("superseded", said, _contradicted(evidence, against))
+            return FactFate("superseded", said, _contradicted(evidence, against))
         share = "under 0.1%" if depth.share < 0.001 else f"{depth.share:.1%}"
         after = f"{plural(depth.messages_after, 'message')} ({depth.tokens_after:,} tokens)"
         said = f"It is in {where}, {share} of the context, with {after} after it."
         said += f" Its original wording left at step {lost.left_at}." if lost else ""
-        return Diagnosis("present", said, evidence)
+        return FactFate("present", said, evidence)
 
-    def _gone(self, latest: Interval) -> Diagnosis:
+    def _gone(self, latest: Interval) -> FactFate:
         evidence, entry, left = _exit_of(latest), self._entries[self._step], latest.exit
         assert left
         how = _how(left)
@@ -148,20 +148,20 @@ class Examination:
                 n for n, presence in self._entries.items() if n >= left.step and presence.status == "altered"
             )
             evidence = _contradicted(evidence, Contradiction(entry.passage, entry.difference))
-            return Diagnosis("altered", f"It was altered at step {since}: {how}.", evidence)
+            return FactFate("altered", f"It was altered at step {since}: {how}.", evidence)
         is_sure = self._lacks_it(left.step)
         if against := self._contradiction(left.held_by):
             what = "the fact" if is_sure else "its wording"
             said = f"Message {against.passage.position} says otherwise, and {what} left at step {left.step}."
-            return Diagnosis("superseded", said, _contradicted(evidence, against))
+            return FactFate("superseded", said, _contradicted(evidence, against))
         said = f"It left the context at step {left.step}: {how}."
         if not is_sure:
             gone_by = next((n for n in self._entries if n > left.step and self._lacks_it(n)), self._step)
             status = self._entries[left.step].status
             said = f"It was gone by step {gone_by}, and {status} from step {left.step}, when {how}."
-        return Diagnosis("evicted", said, evidence)
+        return FactFate("evicted", said, evidence)
 
-    def _unsure(self, latest: Interval | None, entry: Presence, related: Passage) -> Diagnosis:
+    def _unsure(self, latest: Interval | None, entry: Presence, related: Passage) -> FactFate:
         nearest: tuple[Near, ...] = (Near(related, entry.presence_score, entry.difference),)
         said = f"{_where(related)} is related, and may or may not state it."
         if latest is None or latest.exit is None:
@@ -171,21 +171,21 @@ class Examination:
                 opening = f"It is not known to have reached {self._turn.agent_name}, "
                 opening += f"though {other.agent} had it at step {other.first_step}"
                 nearest += (Near(other.entered_by, 1.0, None),)
-            return Diagnosis("unsure", f"{opening}; {said}", Evidence(nearest=nearest))
+            return FactFate("unsure", f"{opening}; {said}", FateEvidence(nearest=nearest))
         evidence = replace(_exit_of(latest), nearest=nearest)
         if against := self._contradiction(latest.exit.held_by):
             said = f"Message {against.passage.position} says otherwise, "
             said += f"and its wording left at step {latest.exit.step}."
-            return Diagnosis("superseded", said, _contradicted(evidence, against))
+            return FactFate("superseded", said, _contradicted(evidence, against))
         said = f"Its wording left at step {latest.exit.step}: {_how(latest.exit)}. Now {said}"
-        return Diagnosis("unsure", said, evidence)
+        return FactFate("unsure", said, evidence)
 
-    def _perhaps_seen(self, related: LostWording) -> Diagnosis:
+    def _perhaps_seen(self, related: LostWording) -> FactFate:
         said = (
             "No context is known to have held it. A related passage, which may or may not state it, "
             f"left at step {related.left_at}."
         )
-        return Diagnosis("unsure", said, Evidence())
+        return FactFate("unsure", said, FateEvidence())
 
     def _other_holder(self) -> Interval | None:
         """Another agent's time with the fact that began before this step."""
@@ -194,7 +194,7 @@ class Examination:
         everyone = self._tracker.track(self._session, self._fact, regex=self._regex).intervals
         return next((interval for interval in everyone if interval.first_step < self._step), None)
 
-    def _never_seen(self) -> Diagnosis:
+    def _never_seen(self) -> FactFate:
         step, agent = self._step, self._turn.agent_name
         is_sure = all(
             presence.status not in ("unsure", "unknown") for n, presence in self._entries.items() if n < step
@@ -202,13 +202,13 @@ class Examination:
         if other := self._other_holder():
             said = "It never reached" if is_sure else "It is not known to have reached"
             said += f" {agent}, though {other.agent} had it at step {other.first_step}."
-            return Diagnosis("never_seen", said, Evidence(nearest=(Near(other.entered_by, 1.0, None),)))
+            return FactFate("never_seen", said, FateEvidence(nearest=(Near(other.entered_by, 1.0, None),)))
         later = next((n for n, presence in self._entries.items() if n > step and presence.is_present), None)
         said = f"No context up to step {step} {'held' if is_sure else 'is known to have held'} it" + (
             f"; it first comes at step {later}." if later else "."
         )
         nearest = tuple(difference for difference in self._life.nearest if difference.passage.step <= step)
-        return Diagnosis("never_seen", said, Evidence(nearest=nearest))
+        return FactFate("never_seen", said, FateEvidence(nearest=nearest))
 
     def _last_quotation(self) -> Passage | None:
         """A fact that was said again is only as deep as its latest copy."""
@@ -256,10 +256,10 @@ def _was_only_sent(entry: Presence) -> bool:
     return (entry.doubt or "").startswith(SENT_NOT_SEEN)
 
 
-def _exit_of(latest: Interval) -> Evidence:
+def _exit_of(latest: Interval) -> FateEvidence:
     left = latest.exit
     assert left
-    return Evidence(
+    return FateEvidence(
         entered_by=latest.entered_by,
         held_by=left.held_by,
         left_at=left.step,
@@ -268,7 +268,7 @@ def _exit_of(latest: Interval) -> Evidence:
     )
 
 
-def _contradicted(evidence: Evidence, against: Contradiction) -> Evidence:
+def _contradicted(evidence: FateEvidence, against: Contradiction) -> FateEvidence:
     return replace(evidence, responsible=against.passage, difference=against.difference)
 
 
