@@ -19,6 +19,7 @@ from tests.support.records import timemachine
 
 PROMISED = Path(__file__).with_name("promised")
 
+_MADE_ONLY_BY_US = ("Error", "Mismatch", "Session", "StepView", "ToolAction")
 _FACT = "Refunds over $500 require manager approval"
 _CHECK = ("--step", "39", "--expect-tool", "request_approval", "--yes")
 _JSON_COMMANDS = (
@@ -58,7 +59,7 @@ def _parameters(name, function):
 def python_names():
     for name in tm.__all__:
         yield name
-        if callable(value := getattr(tm, name)) and not name.endswith(("Error", "Mismatch", "Session")):
+        if callable(value := getattr(tm, name)) and not name.endswith(_MADE_ONLY_BY_US):
             yield from _parameters(name, value)
     for method in (
         *(tm.SessionLoader.load, tm.SessionLoader.load_all, tm.SessionLoader.store, tm.Session.turn),
