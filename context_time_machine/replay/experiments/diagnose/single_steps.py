@@ -23,6 +23,7 @@ from context_time_machine.replay.experiments.sampling.statistics import PassCoun
 
 _MOST_STEPS = 3
 _JUDGINGS = 12
+_EVASIVE = "The step's check only rules a call out, so a reply that gives up passes too; read the fork."
 # The step itself is shown to be able to pass once so many fresh replies have, and such a share.
 _ENOUGH_PASSES, _OFTEN = 4, 0.3
 
@@ -86,6 +87,9 @@ class SingleStepProof:
             return None
         reply = outcome_reply(self._scope.recorded())
         self._checker.ask([reply])
+        if self._checker.verdict(reply) is None:
+            why = self._checker.why_unsure(reply)
+            raise conclusions.Unforkable(f"since the recorded run is not known to fail the check: {why}")
         passes = sum(bool(self._checker.verdict(reply)) for _ in range(_JUDGINGS))
         return conclusions.about_the_recorded_run(PassCount(passes, _JUDGINGS)) if passes else None
 
@@ -121,6 +125,8 @@ class SingleStepProof:
         )
         is_direct = options.for_forks(1).is_direct(self._scope.session)
         if report.outcome == "cause":
+            # Blame says so itself of a check that it can read.
+            is_negative = target.check is not options.check and target.is_only_negative
             command = self._blamer.fork_command(step, edits, is_direct=is_direct)
             return replace(
                 proof,
@@ -130,7 +136,7 @@ class SingleStepProof:
                 culprits=report.culprits,
                 edits=[edit.to_dict() for edit in edits],
                 next_command=command,
-                notes=[*report.notes, *([] if command else [NO_COMMAND])],
+                notes=[*report.notes, *[_EVASIVE] * is_negative, *([] if command else [NO_COMMAND])],
             )
         if report.outcome == "stopped":
             return replace(proof, outcome="stopped", conclusion=report.conclusion)

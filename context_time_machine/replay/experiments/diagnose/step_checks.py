@@ -27,6 +27,7 @@ class StepCheck(NamedTuple):
     description: str
     good: Session | None = None
     good_step: int | None = None
+    is_only_negative: bool = False
 
 
 class _Trait(NamedTuple):
@@ -46,7 +47,12 @@ def from_good_runs(session: Session, goods: Sequence[Session]) -> StepCheck | No
 
     good = next(good for good in goods if good.session_id == expected.record)
     return StepCheck(
-        expected.step, Check(acts_as_the_good_run), expected.description, good, expected.good_step
+        expected.step,
+        Check(acts_as_the_good_run),
+        expected.description,
+        good,
+        expected.good_step,
+        expected.name is None,
     )
 
 
@@ -90,7 +96,9 @@ def from_the_outcome(scope: OutcomeScope, check: Check, step: int) -> StepCheck 
     is_too_late = any(call.name in shunned_tools(check) for call in earlier)
     if is_too_late or (not check.statements and own.passes(reply_of(turn))):
         return None
-    return StepCheck(step, own, f"meet {command_lines.join(check.flags)}")
+    return StepCheck(
+        step, own, f"meet {command_lines.join(check.flags)}", is_only_negative=check.is_only_negative
+    )
 
 
 def shunned_tools(check: Check) -> list[str]:

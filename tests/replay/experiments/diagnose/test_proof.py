@@ -132,3 +132,24 @@ def test_a_step_is_checked_for_what_the_passing_forks_share():
         step_checks.from_forks(3, reply(to="bob"), [reply("Who?"), reply("Sure?")]).description
         == "not call pay"
     )
+
+
+def test_a_judge_gives_the_verdicts_and_a_slip_at_the_last_step_is_real(provider):
+    session, verdicts = record_edits(provider), {"Done.": "unsure", "Solved.": "yes"}
+
+    def model(request):
+        if request.json["model"] != "judge":
+            return whole(replies.body("chat", "Solved."))
+        (verdict,) = [
+            verdict for text, verdict in verdicts.items() if text in request.json["messages"][-1]["content"]
+        ]
+        return whole(replies.body("chat", json.dumps({"reason": "It says so.", "verdict": verdict})))
+
+    def proved(**keywords):
+        return diagnosed(session, expect_that="It is mended", judge="judge", fresh=True, **keywords)
+
+    provider.model = model
+    assert "not known to fail" in proved(direct=True)["conclusion"]
+    verdicts["Done."] = "no"
+    found = proved()
+    assert (found["method"], found["outcome"], found["decisive_step"]) == ("forks", "chance", 1)
