@@ -58,6 +58,16 @@ def test_the_bound_holds_however_many_useless_sets_share_one_control(rate, sampl
     assert sum(map(accuses, range(500))) <= 20
 
 
+@pytest.mark.parametrize("needed_too", [0, 1])
+def test_one_cause_among_50_takes_a_median_of_at_most_40_calls(needed_too):
+    def calls(seed):
+        harmful, *needed = random.Random(seed).sample(range(50), 1 + needed_too)
+        trials = Trials(lambda made: 0.9 if harmful in made and made.isdisjoint(needed) else 0.1, seed)
+        return trials.calls if trials.named(body=list(range(50))) == {harmful} else 150
+
+    assert median(map(calls, range(100))) <= 40
+
+
 def test_one_harmful_message_is_told_from_three_needed_ones():
     def trial(seed):
         harmful, *needed = random.Random(seed).sample(range(30), 4)

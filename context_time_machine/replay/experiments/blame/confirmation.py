@@ -18,7 +18,7 @@ _FALSE_ACCUSATIONS = 0.04
 # The share of the remaining chance of a false accusation that each test takes.
 _SHARE = 0.6
 _WORTH_MORE_SAMPLES = 0.3
-_SELDOM = 0.25
+_SELDOM = 0.4
 
 
 class Trials(Protocol[T]):
@@ -61,7 +61,7 @@ class Confirmer(Generic[T]):
         """Every later test leans on the control's rate, so a middling one is worth more samples."""
         for look in self._looks:
             rate = self._control_with(look).rate or 0
-            if rate <= _SELDOM or (rate >= USUALLY and look >= self._enough_to_pass):
+            if rate < _SELDOM or (rate >= USUALLY and look >= self._enough_to_pass):
                 break
         return rate >= USUALLY
 

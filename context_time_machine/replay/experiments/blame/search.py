@@ -16,7 +16,7 @@ from context_time_machine.replay.experiments.sampling.statistics import PassCoun
 T = TypeVar("T")
 
 # What is done with a set, by the odds that it passes.
-_GIVE_UP, _NARROW, _CONFIRM = 0.016, 3.0, 20.0
+_GIVE_UP, _NARROW, _CONFIRM = 0.019, 3.0, 20.0
 _MOST_TESTS = 2
 
 

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 T = TypeVar("T")
 
 _MOST_REPAIRS, _MOST_FRAMING = 6, 6
-_SHUFFLES, _PARTS_OF_A_SHUFFLE = 4, 5
+_SHUFFLES, _PARTS_OF_A_SHUFFLE = 3, 5
 
 
 class Guess(NamedTuple, Generic[T]):
@@ -33,17 +33,17 @@ class Candidates(Generic[T]):
 def guesses_among(among: Candidates[T]) -> list[Guess[T]]:
     """Whole kinds first. Changing a whole kind may spoil what a good reply needs, so parts come next."""
     different, departed, elsewhere, body = among.different, among.departed, among.elsewhere, among.body
+    apart = list(_separations(body))
     tiers: list[tuple[float, Sequence[list[T]]]] = [
         (0.6, [[repair] for repair in among.repairs[:_MOST_REPAIRS]]),
         (0.5, [different, departed, elsewhere]),
-        (0.4, [body]),
-        (0.25, [*parts_of(body, 2), departed + elsewhere + body]),
-        (0.1, parts_of(body, 4)),
-        (0.08, [[change] for change in among.frame[::-1][:_MOST_FRAMING]]),
-        (0.05, [departed + elsewhere, among.frame + body, *_separations(different)]),
-        (0.04, [*parts_of(departed, 2), *parts_of(elsewhere, 2)]),
-        (0.03, [*_separations(body), *parts_of(elsewhere, 4), *parts_of(body, 8)]),
-        (0.02, [*_scattered(body)]),
+        (0.35, [body]),
+        (0.25, apart[:4]),
+        (0.2, [*apart[4:6], departed + elsewhere + body]),
+        (0.08, [*([change] for change in among.frame[::-1][:_MOST_FRAMING]), *apart[6:10]]),
+        (0.04, [departed + elsewhere, among.frame + body, *_separations(different), *parts_of(body, 4)]),
+        (0.03, [*parts_of(departed, 2), *parts_of(elsewhere, 2), *apart[10:]]),
+        (0.02, [*parts_of(elsewhere, 4), *parts_of(body, 8), *_scattered(body)]),
     ]
     guesses: dict[frozenset[T], Guess[T]] = {}
     for odds, sets in tiers:
@@ -59,9 +59,10 @@ def parts_of(changes: list[T], count: int) -> list[list[T]]:
 
 def _separations(changes: list[T]) -> Iterator[list[T]]:
     """For any two changes, a set that has the one without the other: two sets for each halving."""
-    for bit in reversed(range(max(0, len(changes) - 1).bit_length())):
-        for side in (1, 0):
-            yield [change for at, change in enumerate(changes) if at >> bit & 1 == side]
+    count = len(changes)
+    for halvings in range(1, max(0, count - 1).bit_length() + 1):
+        for side in (0, 1):
+            yield [change for at, change in enumerate(changes) if (at * 2**halvings // count) % 2 == side]
 
 
 def _scattered(changes: list[T]) -> Iterator[list[T]]:
