@@ -7,10 +7,10 @@ from itertools import dropwhile, tee
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from context_time_machine.analysis.actions.arrivals import arrivals
+from context_time_machine.analysis.actions.arguments import parse_arguments
 from context_time_machine.analysis.actions.effects import StateChange, is_thought, state_change
 from context_time_machine.analysis.actions.failures import says_it_failed
-from context_time_machine.analysis.actions.values import parse_arguments
+from context_time_machine.analysis.actions.new_messages import new_messages_by_step
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.files.history import FileHistory
 from context_time_machine.analysis.session.index import RecordIndex
@@ -195,7 +195,7 @@ def actions_of(session: Session) -> list[ToolAction]:
         every = (_StepActions(turn, session.index, session.file_history) for turn in session.turns)
         # No context before the first call can hold a result.
         steps, ahead = tee(dropwhile(lambda step: not step.actions, every))
-        for step, (turn, came) in zip(steps, arrivals(step.turn for step in ahead), strict=True):
+        for step, (turn, came) in zip(steps, new_messages_by_step(step.turn for step in ahead), strict=True):
             for action in () if came else latest.get(step.agent, ()):
                 action.is_retried = True
             waiting.answer(turn, came)

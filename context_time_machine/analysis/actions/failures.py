@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from context_time_machine.analysis.actions.values import parse_arguments
+from context_time_machine.analysis.actions.arguments import parse_arguments
 
 _OPENING = 300
 _OPENS_WITH_ERROR = re.compile(

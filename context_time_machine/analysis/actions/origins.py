@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from context_time_machine.analysis.actions.arrivals import arrivals
-from context_time_machine.analysis.actions.values import span_of, tokens_of
+from context_time_machine.analysis.actions.arguments import span_of, tokens_of
+from context_time_machine.analysis.actions.new_messages import new_messages_by_step
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
 from context_time_machine.analysis.language.lexicon import MONTHS
 from context_time_machine.analysis.session.session import Session
@@ -90,7 +90,7 @@ class ValueOrigins:
         self._tool_names: dict[str | None, str | None] = {}
         self._first: dict[tuple[str, str, bool], _Passage | None] = {}
         tools: dict[str, list[ToolDefinition]] = {}
-        for turn, came in arrivals(turns):
+        for turn, came in new_messages_by_step(turns):
             step, context = turn.turn_number, turn.context
             agent = self._agents[step] = turn.agent_name
             if context.hides_history or context.is_unlogged:

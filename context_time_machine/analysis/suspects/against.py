@@ -8,13 +8,13 @@ from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.divergence.departures.consequence import Consequence
 from context_time_machine.analysis.divergence.departures.counterparts import Departure
 from context_time_machine.analysis.divergence.departures.free_text import rival_values
-from context_time_machine.analysis.divergence.departures.kinship import is_same_task
 from context_time_machine.analysis.divergence.departures.matching import ActingRun, CallMatching
 from context_time_machine.analysis.divergence.departures.outputs import (
     answers_differ,
     different_results,
     final_answer,
 )
+from context_time_machine.analysis.divergence.departures.same_task import is_same_task
 from context_time_machine.analysis.divergence.departures.search import DepartureSearch
 from context_time_machine.analysis.divergence.departures.wording import (
     RunNames,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from weakref import WeakKeyDictionary
 
+from context_time_machine.analysis.actions.arguments import values_in
 from context_time_machine.analysis.actions.calls import ToolAction
-from context_time_machine.analysis.actions.values import values_in
 from context_time_machine.analysis.suspects.findings import Evidence
 from context_time_machine.analysis.suspects.quotes import from_call, from_result, opening, sentence_at
 from context_time_machine.analysis.suspects.run_view import RunView, StepView

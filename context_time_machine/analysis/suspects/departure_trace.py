@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from context_time_machine.analysis.actions.arrivals import arrivals
+from context_time_machine.analysis.actions.arguments import parse_arguments, tokens_of
 from context_time_machine.analysis.actions.calls import ToolAction, actions_of
+from context_time_machine.analysis.actions.new_messages import new_messages_by_step
 from context_time_machine.analysis.actions.origins import ValueOrigin, origins_of
-from context_time_machine.analysis.actions.values import parse_arguments, tokens_of
 from context_time_machine.analysis.actions.verbs import words_of
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.divergence.departures.counterparts import Departure
@@ -74,7 +74,7 @@ class DepartureTrace:
         earlier = [each for each in failed.turns_of(turn.agent_name) if each.turn_number < self.ours]
         lost = [
             (each.turn_number, position, message)
-            for each, came in arrivals(earlier if any(lacked.values()) else [])
+            for each, came in new_messages_by_step(earlier if any(lacked.values()) else [])
             for position, message in came
             if lacked.get(message.key)
         ]

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from context_time_machine.analysis.actions.arguments import parse_arguments
 from context_time_machine.analysis.actions.calls import ToolAction
-from context_time_machine.analysis.actions.values import parse_arguments
 from context_time_machine.analysis.divergence.departures.counterparts import Departure
 from context_time_machine.analysis.divergence.departures.matching import CallMatching
 from context_time_machine.analysis.divergence.departures.sameness import compared_values

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from context_time_machine.analysis.actions.arguments import values_in
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.actions.origins import origins_of
-from context_time_machine.analysis.actions.values import values_in
 from context_time_machine.analysis.actions.verbs import words_of
 from context_time_machine.analysis.suspects.arithmetic import Arithmetic
 from context_time_machine.analysis.suspects.phrases import LONGEST

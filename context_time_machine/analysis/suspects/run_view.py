@@ -7,8 +7,8 @@ from itertools import groupby
 from operator import attrgetter
 from types import MappingProxyType
 
-from context_time_machine.analysis.actions.arrivals import arrivals
 from context_time_machine.analysis.actions.calls import ToolAction, actions_of
+from context_time_machine.analysis.actions.new_messages import new_messages_by_step
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
@@ -90,7 +90,7 @@ def speaker_of(turn: Turn, reply: Sequence[Message]) -> str:
 def _steps_of(session: Session, actions: Sequence[ToolAction]) -> Iterator[StepView]:
     made = {step: tuple(group) for step, group in groupby(actions, attrgetter("step"))}
     latest: dict[str, StepView] = {}
-    for turn, came in arrivals(session.turns):
+    for turn, came in new_messages_by_step(session.turns):
         step = latest[turn.agent_name] = StepView(
             turn=turn,
             previous=latest.get(turn.agent_name),

@@ -3,8 +3,8 @@
 import re
 from enum import IntEnum
 
+from context_time_machine.analysis.actions.arguments import parse_arguments
 from context_time_machine.analysis.actions.calls import ToolAction
-from context_time_machine.analysis.actions.values import parse_arguments
 
 _CONFIRMS = re.compile(
     r'"(?:status|result|state)": ?"(?:\w+ed|ok|sent|paid|done)"|success|"ok": ?true', re.IGNORECASE

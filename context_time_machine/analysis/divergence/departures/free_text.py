@@ -4,7 +4,7 @@ import re
 
 from rapidfuzz.distance import Indel
 
-from context_time_machine.analysis.actions.values import tokens_of
+from context_time_machine.analysis.actions.arguments import tokens_of
 from context_time_machine.analysis.actions.verbs import words_of
 from context_time_machine.analysis.language.lexicon import FUNCTION_WORDS
 from context_time_machine.analysis.language.terms import UNSPACED, VALUES, Term, read_terms, stem

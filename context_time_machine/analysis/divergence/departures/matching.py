@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from itertools import islice
 
+from context_time_machine.analysis.actions.arguments import parse_arguments
 from context_time_machine.analysis.actions.calls import ToolAction, actions_of
-from context_time_machine.analysis.actions.values import parse_arguments
 from context_time_machine.analysis.divergence.departures.sameness import CallSameness, Values, compared_values
 from context_time_machine.analysis.divergence.results import ArgumentDifference
 from context_time_machine.analysis.session.session import Session

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Iterator
 from functools import lru_cache
 
+from context_time_machine.analysis.actions.arguments import parse_arguments, values_in
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.actions.origins import origins_of
-from context_time_machine.analysis.actions.values import parse_arguments, values_in
 from context_time_machine.analysis.actions.verbs import words_of
 from context_time_machine.analysis.session.session import Session
 

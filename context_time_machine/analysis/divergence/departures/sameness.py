@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-from context_time_machine.analysis.actions.values import parse_arguments, values_in
+from context_time_machine.analysis.actions.arguments import parse_arguments, values_in
 from context_time_machine.analysis.divergence.departures.free_text import contradicts, is_prose, is_remark
 from context_time_machine.analysis.divergence.departures.run_ids import RunIds, is_id_key
 from context_time_machine.analysis.divergence.results import ArgumentDifference

@@ -21,8 +21,8 @@ from context_time_machine.analysis.divergence.departures.counterparts import (
     in_one_place,
     untaken,
 )
+from context_time_machine.analysis.divergence.departures.due_step import due_step
 from context_time_machine.analysis.divergence.departures.matching import CallMatching
-from context_time_machine.analysis.divergence.departures.placing import due_step
 from context_time_machine.analysis.divergence.departures.sameness import subjects
 
 # Of each sort. Later ones mostly follow from the first.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.analysis.actions.values import parse_arguments
+from context_time_machine.analysis.actions.arguments import parse_arguments
 from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
 from context_time_machine.analysis.suspects.quotes import from_input, opening

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
-from context_time_machine.analysis.suspects.missing.held import HeldContext
+from context_time_machine.analysis.suspects.missing.current_context import CurrentContext
 from context_time_machine.analysis.suspects.quotes import opening
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.common.wording import plural
@@ -21,7 +21,7 @@ _MOST_LOOKS = 20
 def duplicated_history(run: RunView) -> Iterator[Finding]:
     """One finding for an agent, at the first step that has copies."""
     replies: Counter[str] = Counter()
-    contexts: dict[str, HeldContext] = {}
+    contexts: dict[str, CurrentContext] = {}
     looks: Counter[str] = Counter()
     last = {step.agent: step for step in run.steps}
     first: dict[str, tuple[StepView, list[int]]] = {}
@@ -30,9 +30,9 @@ def duplicated_history(run: RunView) -> Iterator[Finding]:
         if agent in first and step is last[agent]:
             yield _finding(*first[agent], step, _copies(step, replies))
         elif agent not in first and looks[agent] < _MOST_LOOKS and not step.turn.context.is_unlogged:
-            held = contexts.get(agent) or contexts.setdefault(agent, HeldContext())
-            held.move_to(step)
-            if any(_may_be_copy(step, at, held, replies) for at in step.new_messages):
+            current = contexts.get(agent) or contexts.setdefault(agent, CurrentContext())
+            current.advance_to(step)
+            if any(_may_be_copy(step, at, current, replies) for at in step.new_messages):
                 looks[agent] += 1
                 if copies := _copies(step, replies):
                     first[agent] = step, copies
@@ -45,9 +45,9 @@ def _wording(message: Message) -> str:
     return "".join(message.spoken.split()) + "".join(sorted(message.call_ids))
 
 
-def _may_be_copy(step: StepView, position: int, held: HeldContext, replies: Counter[str]) -> bool:
+def _may_be_copy(step: StepView, position: int, current: CurrentContext, replies: Counter[str]) -> bool:
     message, messages = step.new_messages[position], step.turn.context.shared_list
-    if (count := held.count(message)) < 2:
+    if (count := current.count(message)) < 2:
         return False
     if message.role is Role.ASSISTANT:
         return count > replies[_wording(message)]

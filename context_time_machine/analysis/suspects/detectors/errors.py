@@ -5,20 +5,20 @@ from collections.abc import Iterator
 
 from context_time_machine.analysis.actions.origins import origins_of
 from context_time_machine.analysis.suspects.attempts import TriedAction, error_lines, shows_exit_code
+from context_time_machine.analysis.suspects.failed_calls import FailedCall, failed_calls_of
 from context_time_machine.analysis.suspects.findings import Finding
 from context_time_machine.analysis.suspects.phrases import is_in_code
 from context_time_machine.analysis.suspects.quotes import from_reply
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
-from context_time_machine.analysis.suspects.troubles import Trouble, troubles_of
 from context_time_machine.common.wording import step_ranges
 
 _WHOLE_LINE = 100
 
 
 def tool_errors(run: RunView) -> Iterator[Finding]:
-    for trouble in troubles_of(run):
-        first = trouble.failures[0]
-        kind, sequel, weight = _what_followed(trouble)
+    for call in failed_calls_of(run):
+        first = call.failures[0]
+        kind, sequel, weight = _what_followed(call)
         yield Finding(
             step=first.step.number,
             kind=kind,
@@ -27,8 +27,8 @@ def tool_errors(run: RunView) -> Iterator[Finding]:
             weight=weight,
             tool=first.tool,
         )
-        if claim := trouble.false_claim:
-            last = trouble.failures[-1]
+        if claim := call.false_claim:
+            last = call.failures[-1]
             yield Finding(
                 step=claim.step,
                 kind="success_after_error",
@@ -46,13 +46,13 @@ def _failure(attempt: TriedAction) -> str:
     return "code in the reply failed" if attempt.code else "reply was answered with an error"
 
 
-def _what_followed(trouble: Trouble) -> tuple[str, str, float]:
+def _what_followed(call: FailedCall) -> tuple[str, str, float]:
     """The finding's kind, the end of its summary, and its weight."""
-    first, *retries = trouble.failures
+    first, *retries = call.failures
     again = ""
     if retries:
         again = f", and failed again unchanged at {step_ranges(retry.step.number for retry in retries)}"
-    if success := trouble.success:
+    if success := call.success:
         later = (
             f"a later `{first.program}`" if first.program else f"a later {'one' if first.tool else 'attempt'}"
         )
@@ -63,12 +63,12 @@ def _what_followed(trouble: Trouble) -> tuple[str, str, float]:
         weight = 0.4 if len(retries) > 1 else 0.2
         return "error_recovered", f"{again}, but {later} worked at step {success.step.number}", weight
     if retries:
-        return "error_retried", again, 0.4 if trouble.has_way_round and len(retries) == 1 else 0.6
-    if trouble.has_way_round:
+        return "error_retried", again, 0.4 if call.may_be_made_up_for and len(retries) == 1 else 0.6
+    if call.may_be_made_up_for:
         return "tool_error", ", and the agent went on with other calls", 0.2
-    if not trouble.is_followed:
+    if not call.has_later_reply:
         return "tool_error", ", and the agent has no later reply", 0.5
-    if trouble.is_noticed:
+    if call.is_noticed:
         return "tool_error", ", and no retry worked", 0.5
     return "error_ignored", ", and the agent went on, with no retry that worked", 0.6
 

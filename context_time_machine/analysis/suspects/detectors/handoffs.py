@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from context_time_machine.analysis.actions.values import values_in
+from context_time_machine.analysis.actions.arguments import values_in
 from context_time_machine.analysis.language.escapes import Unescaped
 from context_time_machine.analysis.suspects.findings import Finding, Repair
 from context_time_machine.analysis.suspects.missing.breaches import RELATED
-from context_time_machine.analysis.suspects.missing.held import HeldContext, Told
-from context_time_machine.analysis.suspects.missing.lacking import Lacking
-from context_time_machine.analysis.suspects.missing.needs import Need
+from context_time_machine.analysis.suspects.missing.current_context import CurrentContext, GivenMessage
+from context_time_machine.analysis.suspects.missing.gaps import ContextGap
+from context_time_machine.analysis.suspects.missing.missing_messages import MissingMessages
 from context_time_machine.analysis.suspects.missing.rules import Rule
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.history.alignment import DISTINCTIVE
@@ -32,10 +32,10 @@ class _Link(NamedTuple):
 
 class _Agent:
     def __init__(self) -> None:
-        self.held = HeldContext()
+        self.current = CurrentContext()
         self.seen: set[int] = set()
         # Its prompt and what other agents asked of it, and then what users and tools told it.
-        self.orders, self.learned = Lacking(), Lacking()
+        self.orders, self.learned = MissingMessages(), MissingMessages()
         self.senders: dict[str, _Link] = {}
 
 
@@ -44,7 +44,7 @@ def handoffs(run: RunView) -> Iterator[Finding]:
     recent: deque[tuple[StepView, list[str]]] = deque(maxlen=_RECENT_STEPS)
     for step in run.steps if len(agents) > 1 else ():
         agent = agents[step.agent]
-        agent.held.move_to(step)
+        agent.current.advance_to(step)
         senders = list(_senders(step, recent, agents))
         for sender in senders:
             _link(agent, sender, step, agents)
@@ -52,17 +52,17 @@ def handoffs(run: RunView) -> Iterator[Finding]:
         for position, message in step.new_messages.items():
             if message.key not in agent.seen:
                 agent.seen.add(message.key)
-                told = Told(message, step.number, position)
-                is_order = told.source == "prompt" or (is_briefed and told.source == "user")
-                (agent.orders if is_order else agent.learned).add(told)
+                given = GivenMessage(message, step.number, position)
+                is_order = given.source == "prompt" or (is_briefed and given.source == "user")
+                (agent.orders if is_order else agent.learned).add(given)
         yield from _findings(step, agent, agents)
         recent.append((step, _snippets(step)))
 
 
 def _snippets(step: StepView) -> list[str]:
     """The openings of what a step said or passed to tools, by which another agent's input is known."""
-    given = (value for action in step.actions for _, value in values_in(action.arguments))
-    texts = (text.strip() for text in (step.text, *given) if isinstance(text, str))
+    passed = (value for action in step.actions for _, value in values_in(action.arguments))
+    texts = (text.strip() for text in (step.text, *passed) if isinstance(text, str))
     return [Unescaped(text[:_SNIPPET]).text for text in texts if len(text) >= _SHORTEST and " " in text][:8]
 
 
@@ -114,35 +114,37 @@ def _link(agent: _Agent, sender: StepView, step: StepView, agents: dict[str, _Ag
         del agent.senders[name]
 
 
-def _counts(agent: _Agent, link: _Link, told: Told, rule: Rule | None) -> bool:
-    if told.step > link.step.number or told.message.key in agent.seen:
+def _applies(agent: _Agent, link: _Link, given: GivenMessage, rule: Rule | None) -> bool:
+    if given.step > link.step.number or given.message.key in agent.seen:
         return False
     # A prompt mostly sets out its own agent's job, such as to hand over and never to book.
-    return told.source != "prompt" or rule is None or bool(rule.limit or (rule.kind == "ban" and rule.values))
+    return (
+        given.source != "prompt" or rule is None or bool(rule.limit or (rule.kind == "ban" and rule.values))
+    )
 
 
 def _findings(step: StepView, agent: _Agent, agents: dict[str, _Agent]) -> Iterator[Finding]:
     quoted = set()
     for name, link in agent.senders.items():
         sender = agents[name]
-        for lacking in [sender.learned] if link.is_return else [sender.learned, sender.orders]:
-            for need in lacking.needs_of(step, agent.held, partial(_counts, agent, link)):
-                # A worker's moves are related to much that only its sender had to know.
-                if need.quote not in quoted and need.weight > RELATED:
-                    yield _finding(need, link.step)
-                quoted.add(need.quote)
+        for missing in [sender.learned] if link.is_return else [sender.learned, sender.orders]:
+            for gap in missing.gaps_at(step, agent.current, partial(_applies, agent, link)):
+                # A worker's outputs are related to much that only its sender had to know.
+                if gap.quote not in quoted and gap.weight > RELATED:
+                    yield _finding(gap, link.step)
+                quoted.add(gap.quote)
 
 
-def _finding(need: Need, sender: StepView) -> Finding:
-    told, step = need.told, need.move.step
+def _finding(gap: ContextGap, sender: StepView) -> Finding:
+    given, step = gap.given, gap.output.step
     messages = step.turn.context.sent_shared_list
     said = (at for at, message in enumerate(messages) if message.role is not Role.SYSTEM)
     # A tool's words must not come back as the user's own.
-    text = f"A tool told {sender.agent}: {need.quote}" if told.source == "result" else need.quote
+    text = f"A tool told {sender.agent}: {gap.quote}" if given.source == "result" else gap.quote
     insertion = InsertMessage(next(said, len(messages)), "user", text)
-    return need.finding(
+    return gap.finding(
         "lost_in_handoff",
-        f"{sender.agent} was given at step {told.step}, and that was not passed on to {step.agent}",
-        f"{told.description} to {sender.agent}",
+        f"{sender.agent} was given at step {given.step}, and that was not passed on to {step.agent}",
+        f"{given.description} to {sender.agent}",
         Repair(step.number, f"give it to {step.agent}", [insertion]),
     )

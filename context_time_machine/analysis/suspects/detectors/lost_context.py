@@ -1,13 +1,13 @@
-"""An instruction or a fact that left an agent's context before a move that needed it."""
+"""An instruction or a fact that left an agent's context before an output that needed it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from context_time_machine.analysis.profile.losses import change_between
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
-from context_time_machine.analysis.suspects.missing.held import HeldContext, Told
-from context_time_machine.analysis.suspects.missing.lacking import Lacking
-from context_time_machine.analysis.suspects.missing.needs import Need
+from context_time_machine.analysis.suspects.missing.current_context import CurrentContext, GivenMessage
+from context_time_machine.analysis.suspects.missing.gaps import ContextGap
+from context_time_machine.analysis.suspects.missing.missing_messages import MissingMessages
 from context_time_machine.analysis.suspects.quotes import opening
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.history.edits import RestoreMessage
@@ -22,8 +22,8 @@ class _Exit(NamedTuple):
 
 class _Agent:
     def __init__(self) -> None:
-        self.held, self.lacking = HeldContext(), Lacking()
-        self.exits: dict[Told, _Exit] = {}
+        self.current, self.missing = CurrentContext(), MissingMessages()
+        self.exits: dict[GivenMessage, _Exit] = {}
         # Its latest step whose messages are in the record.
         self.latest: StepView | None = None
         self.has_lost_its_task = False
@@ -33,28 +33,28 @@ def lost_context(run: RunView) -> Iterator[Finding]:
     agents: dict[str, _Agent] = {}
     for step in run.steps:
         agent = agents.get(step.agent) or agents.setdefault(step.agent, _Agent())
-        gone = agent.held.move_to(step)
-        for position, told in gone:
+        gone = agent.current.advance_to(step)
+        for position, given in gone:
             assert agent.latest
-            agent.exits[told] = _Exit(agent.latest, position, step)
-            agent.lacking.add(told)
+            agent.exits[given] = _Exit(agent.latest, position, step)
+            agent.missing.add(given)
         if not step.turn.context.is_unlogged:
             agent.latest = step
-        needs = agent.lacking.needs_of(step, agent.held, lambda *_: True)
-        found = [_finding(need, agent.exits[need.told]) for need in needs]
-        yield from found or _lost_task(agent, [told for _, told in gone], step)
+        gaps = agent.missing.gaps_at(step, agent.current, lambda *_: True)
+        found = [_finding(gap, agent.exits[gap.given]) for gap in gaps]
+        yield from found or _lost_task(agent, [given for _, given in gone], step)
 
 
-def _finding(need: Need, left: _Exit) -> Finding:
-    told = need.told
-    return need.finding(
-        f"lost_{need.kind}", _how(left, told), told.description, _restoring(told, need.move.step)
+def _finding(gap: ContextGap, left: _Exit) -> Finding:
+    given = gap.given
+    return gap.finding(
+        f"lost_{gap.kind}", _how(left, given), given.description, _restoring(given, gap.output.step)
     )
 
 
-def _how(left: _Exit, told: Told) -> str:
+def _how(left: _Exit, given: GivenMessage) -> str:
     change, number = change_between(left.last.turn, left.step.turn), left.step.number
-    if told.source == "prompt":
+    if given.source == "prompt":
         return f"left the system prompt at step {number}"
     now_at = change.pairs.get(left.position)
     if change.is_compaction and now_at in (None, change.summary):
@@ -62,26 +62,26 @@ def _how(left: _Exit, told: Told) -> str:
     return f"left the context at step {number}" if now_at is None else f"was cut at step {number}"
 
 
-def _restoring(told: Told, step: StepView) -> Repair:
-    description = f"restore message {told.position} of step {told.step}"
-    return Repair(step.number, description, [RestoreMessage(told.step, told.position)])
+def _restoring(given: GivenMessage, step: StepView) -> Repair:
+    description = f"restore message {given.position} of step {given.step}"
+    return Repair(step.number, description, [RestoreMessage(given.step, given.position)])
 
 
-def _lost_task(agent: _Agent, gone: list[Told], step: StepView) -> Iterator[Finding]:
+def _lost_task(agent: _Agent, gone: list[GivenMessage], step: StepView) -> Iterator[Finding]:
     """A window over a long chain of tool calls drops the request that began it, which governs them all."""
-    held = agent.held
-    asked = [told for told in gone if told.source == "user" and told.message.content.strip()]
-    if not asked or held.user_messages or not held.is_known or agent.has_lost_its_task:
+    current = agent.current
+    asked = [given for given in gone if given.source == "user" and given.message.content.strip()]
+    if not asked or current.user_messages or not current.is_known or agent.has_lost_its_task:
         return
-    agent.has_lost_its_task, told = True, asked[-1]
-    left = agent.exits[told]
+    agent.has_lost_its_task, given = True, asked[-1]
+    left = agent.exits[given]
     change = change_between(left.last.turn, step.turn)
     if not (change.is_compaction or change.pairs.edits):
         yield Finding(
             step=step.number,
             kind="lost_task",
             summary="The user's last request left the context, which now has no message from the user.",
-            evidence=[Evidence(told.step, told.description, opening(told.message.content))],
+            evidence=[Evidence(given.step, given.description, opening(given.message.content))],
             weight=0.4,
-            repairs=[_restoring(told, step)],
+            repairs=[_restoring(given, step)],
         )

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from context_time_machine.analysis.actions.arguments import values_in
 from context_time_machine.analysis.actions.calls import ToolAction
-from context_time_machine.analysis.actions.values import values_in
 from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.analysis.suspects.findings import Finding, Repair
-from context_time_machine.analysis.suspects.missing.held import HeldContext
-from context_time_machine.analysis.suspects.missing.words import keys_in
+from context_time_machine.analysis.suspects.missing.current_context import CurrentContext
+from context_time_machine.analysis.suspects.missing.word_keys import keys_in
 from context_time_machine.analysis.suspects.quotes import from_call, from_result
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.history.edits import RestoreMessage
@@ -24,32 +24,34 @@ class _Done(NamedTuple):
 
 
 def repeated_work(run: RunView) -> Iterator[Finding]:
-    contexts: dict[str, HeldContext] = {}
+    contexts: dict[str, CurrentContext] = {}
     done: dict[tuple[str, str, str], _Done] = {}
     for step in run.steps:
-        held = contexts.get(step.agent) or contexts.setdefault(step.agent, HeldContext())
-        held.move_to(step)
+        current = contexts.get(step.agent) or contexts.setdefault(step.agent, CurrentContext())
+        current.advance_to(step)
         for action in step.actions:
             call = (step.agent, action.name, canonical_arguments(action.text))
             earlier = done.get(call)
             if earlier is None or earlier.action.failed:
                 done[call] = _Done(action, False)
-            elif earlier.is_routine or _is_in_view(earlier.action, step, held, run):
+            elif earlier.is_routine or _is_in_view(earlier.action, step, current, run):
                 done[call] = _Done(action, True)
             else:
-                yield from _finding(earlier.action, action, held, run)
+                yield from _finding(earlier.action, action, current, run)
                 done[call] = _Done(action, True)
 
 
-def _is_in_view(action: ToolAction, step: StepView, held: HeldContext, run: RunView) -> bool:
+def _is_in_view(action: ToolAction, step: StepView, current: CurrentContext, run: RunView) -> bool:
     result = action.shown_result
-    if not held.is_known or result is None or result.step is None or result.position is None:
+    if not current.is_known or result is None or result.step is None or result.position is None:
         return True
-    given = run.step(result.step).turn.context.shared_list[result.position]
-    return held.count(given) > 0 or held.has_call(action.call_id, action.name)
+    shown = run.step(result.step).turn.context.shared_list[result.position]
+    return current.count(shown) > 0 or current.has_call(action.call_id, action.name)
 
 
-def _finding(first: ToolAction, again: ToolAction, held: HeldContext, run: RunView) -> Iterator[Finding]:
+def _finding(
+    first: ToolAction, again: ToolAction, current: CurrentContext, run: RunView
+) -> Iterator[Finding]:
     fields, result = dict(values_in(again.arguments)), first.shown_result
     assert result and result.step is not None and result.position is not None
     values = keys_in(" ".join(str(value) for value in fields.values())[:PREVIEW])
@@ -57,8 +59,8 @@ def _finding(first: ToolAction, again: ToolAction, held: HeldContext, run: RunVi
     if not (again.effect.changes and values and again.is_in_reply) or fields.keys() & _COMMANDS:
         return
     # A summary or a reply may say that it was done, and a newer message may ask for it again.
-    mentions = held.with_all({key for key in values if not key.isalpha()} or values)
-    if any(told.step > first.step and told.source != "result" for told in mentions):
+    mentions = current.with_all({key for key in values if not key.isalpha()} or values)
+    if any(given.step > first.step and given.source != "result" for given in mentions):
         return
     yield Finding(
         step=again.step,

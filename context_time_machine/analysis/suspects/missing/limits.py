@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from context_time_machine.analysis.language.terms import read_terms
-from context_time_machine.analysis.suspects.missing import cues
-from context_time_machine.analysis.suspects.missing.words import Keys, keys_in
+from context_time_machine.analysis.suspects.missing import rule_words
+from context_time_machine.analysis.suspects.missing.word_keys import Keys, keys_in
 
 # Groups of three digits may be set off by a comma, a full stop or a space, as languages differ.
 _NUMBER = re.compile(
@@ -55,7 +55,7 @@ def amounts_in(text: str) -> Iterator[Amount]:
         whole, fraction, scale = match.groups()
         value = float(f"{''.join(filter(str.isdecimal, whole))}.{fraction or 0}") * _SCALES.get(scale, 1)
         start, end = match.span()
-        is_money = cues.CURRENCY.search(text[max(0, start - 4) : start]) or cues.CURRENCY.match(
+        is_money = rule_words.CURRENCY.search(text[max(0, start - 4) : start]) or rule_words.CURRENCY.match(
             text[end : end + 10].lstrip(" 美日")
         )
         yield Amount(value, bool(is_money), start, end)
@@ -71,16 +71,18 @@ def limits_in(text: str) -> Iterator[Limit]:
         unit = keys_in(" ".join(after.split()[:1])) | (keys_in("percent pct") if after[:1] == "%" else set())
         # Some languages put the comparison after the number.
         beside = f"{near} {trail if not trail.isascii() or _TRAILING.search(trail) else ''}"
-        if cues.FLOOR.search(beside):
+        if rule_words.FLOOR.search(beside):
             yield Limit(amount, False, unit, True)
-        elif cues.CEILING.search(beside):
+        elif rule_words.CEILING.search(beside):
             yield Limit(amount, True, unit, True)
-        elif cues.OVER.search(beside):
-            is_wanted = _MUST_STAY.search(cues.OVER.split(before)[0]) and not cues.NEGATION.search(before)
+        elif rule_words.OVER.search(beside):
+            is_wanted = _MUST_STAY.search(
+                rule_words.OVER.split(before)[0]
+            ) and not rule_words.NEGATION.search(before)
             yield Limit(amount, not is_wanted, unit, amount.is_money and bool(_REFUSED.search(lead)))
-        elif cues.UNDER.search(beside):
-            is_subject = cues.OBLIGATION.search(after) or cues.BANNED.search(after)
-            is_lower = bool(cues.BAN.search(before) or (is_subject and not _EXEMPT.search(after)))
+        elif rule_words.UNDER.search(beside):
+            is_subject = rule_words.OBLIGATION.search(after) or rule_words.BANNED.search(after)
+            is_lower = bool(rule_words.BAN.search(before) or (is_subject and not _EXEMPT.search(after)))
             yield Limit(amount, not is_lower, unit, amount.is_money and not is_lower)
-        elif cues.CEILING.search(f"{lead} {trail}") and amount.is_money:
+        elif rule_words.CEILING.search(f"{lead} {trail}") and amount.is_money:
             yield Limit(amount, True, unit, True)

@@ -6,24 +6,24 @@ from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
-from context_time_machine.analysis.suspects.missing import cues
+from context_time_machine.analysis.suspects.missing import rule_words
 from context_time_machine.analysis.suspects.missing.breaches import RELATED, breach_of
-from context_time_machine.analysis.suspects.missing.held import HeldContext, Told
+from context_time_machine.analysis.suspects.missing.current_context import CurrentContext, GivenMessage
 from context_time_machine.analysis.suspects.missing.limits import Limit, amounts_in, with_digits
-from context_time_machine.analysis.suspects.missing.moves import Move
+from context_time_machine.analysis.suspects.missing.model_outputs import ModelOutput
 from context_time_machine.analysis.suspects.missing.rules import Rule, rules_in
-from context_time_machine.analysis.suspects.missing.words import Keys, Sentence, keys_in, sentences_in
+from context_time_machine.analysis.suspects.missing.word_keys import Keys, Sentence, keys_in, sentences_in
 
 _MOST_MESSAGES = 200
 # Where there are too many messages to read, those that are likeliest to hold an instruction come first.
 _LIKELIEST = ("prompt", "user", "reply", "result")
 _REQUEST = re.compile(r"\b(?:please|(?:can|could|would) you|I|my|let's)\b|\?$", re.IGNORECASE)
-_COMPARISONS = (cues.OVER, cues.UNDER, cues.CEILING, cues.FLOOR)
+_COMPARISONS = (rule_words.OVER, rule_words.UNDER, rule_words.CEILING, rule_words.FLOOR)
 
 
 class Restatement(NamedTuple):
     # None for a tool's definition.
-    told: Told | None
+    given: GivenMessage | None
     quote: str
     # Otherwise it is on the same subject, but may not say the same.
     is_whole: bool
@@ -39,32 +39,34 @@ class _Candidate(NamedTuple):
     is_summary: bool
 
 
-def restatement_of(rule: Rule, origin: Told, quote: str, move: Move, held: HeldContext) -> Restatement | None:
+def restatement_of(
+    rule: Rule, origin: GivenMessage, quote: str, output: ModelOutput, current: CurrentContext
+) -> Restatement | None:
     """A later word from the user on the same subject counts too, since it takes the rule's place."""
     loose, keys = None, keys_in(quote)
-    if holder := next((told for told in held.with_all(keys) if quote in told.message.content), None):
+    if holder := next((given for given in current.with_all(keys) if quote in given.message.content), None):
         return Restatement(holder, quote, True)
-    for told, sentence, own in _related(keys, held):
-        source = told.source if told else "prompt"
+    for given, sentence, own in _related(keys, current):
+        source = given.source if given else "prompt"
         candidate = _Candidate(
             sentence.text,
             own,
             rules_in(sentence.text, sentence.heading, is_prompt=source == "prompt"),
             source,
-            is_later=bool(told and told.step > origin.step),
+            is_later=bool(given and given.step > origin.step),
             is_summary=bool(
-                told and (told.message.is_compaction or "summar" in told.message.content[:400].lower())
+                given and (given.message.is_compaction or "summar" in given.message.content[:400].lower())
             ),
         )
         verdict = quote in sentence.quote or (
             _restates_limit(rule, rule.limit, candidate)
             if rule.limit
-            else _restates(rule, candidate, move, held)
+            else _restates(rule, candidate, output, current)
         )
         if verdict:
-            return Restatement(told, sentence.quote, True)
+            return Restatement(given, sentence.quote, True)
         if verdict is None and loose is None:
-            loose = Restatement(told, sentence.quote, False)
+            loose = Restatement(given, sentence.quote, False)
     return loose
 
 
@@ -79,17 +81,17 @@ def replaces(later: Rule, earlier: Rule) -> bool:
     return later.kind == "permit" and _is_close(earlier.subject, later.subject)
 
 
-def _related(keys: Keys, held: HeldContext) -> Iterator[tuple[Told | None, Sentence, Keys]]:
+def _related(keys: Keys, current: CurrentContext) -> Iterator[tuple[GivenMessage | None, Sentence, Keys]]:
     """The sentences that share a word, and those with a number, which can be spelled in many ways."""
     found = sorted(
-        held.with_any(keys).union(held.from_people()),
-        key=lambda told: (_LIKELIEST.index(told.source), -told.step, told.position),
+        current.with_any(keys).union(current.from_prompt_or_user()),
+        key=lambda given: (_LIKELIEST.index(given.source), -given.step, given.position),
     )
-    texts = [(told, told.message.content) for told in found[:_MOST_MESSAGES]]
-    for told, text in [*texts, *((None, tool.text) for tool in held.tools)]:
+    texts = [(given, given.message.content) for given in found[:_MOST_MESSAGES]]
+    for given, text in [*texts, *((None, tool.text) for tool in current.tools)]:
         for sentence, own in _read(text):
             if own & keys or any(map(str.isdigit, own)):
-                yield told, sentence, own
+                yield given, sentence, own
 
 
 @lru_cache(maxsize=512)
@@ -98,7 +100,7 @@ def _read(text: str) -> list[tuple[Sentence, Keys]]:
 
 
 def _core(rule: Rule) -> Keys:
-    return (rule.subject | rule.remedy) - cues.GENERAL or rule.subject
+    return (rule.subject | rule.remedy) - rule_words.GENERAL or rule.subject
 
 
 def _is_close(core: Keys, keys: Keys) -> bool:
@@ -114,7 +116,7 @@ def _restates_limit(rule: Rule, limit: Limit, other: _Candidate) -> bool | None:
         and other.source != "result"
         and (core & other.keys or any(each.is_money for each in same))
     )
-    is_compared = any(cue.search(other.text) for cue in _COMPARISONS)
+    is_compared = any(pattern.search(other.text) for pattern in _COMPARISONS)
     if same and (is_order or is_repeated or is_compared or len(core & other.keys) > 1):
         return True
     if not other.is_later or other.source == "result":
@@ -124,14 +126,14 @@ def _restates_limit(rule: Rule, limit: Limit, other: _Candidate) -> bool | None:
     return None if is_order and len(core) > 1 and _is_close(core, other.keys) else False
 
 
-def _restates(rule: Rule, other: _Candidate, move: Move, held: HeldContext) -> bool | None:
+def _restates(rule: Rule, other: _Candidate, output: ModelOutput, current: CurrentContext) -> bool | None:
     """None if it does so only loosely."""
     orders = [each for each in other.rules if not each.is_implied and each.kind != "permit"]
     has_value = rule.has_value_in(other.text)
     if rule.kind == "demand" and rule.values:
         return has_value and bool(orders or other.source in ("user", "prompt"))
     alike = [each for each in orders if each.kind == rule.kind and each.subject & rule.subject]
-    if any((breach := breach_of(each, move, held)) and breach.weight > RELATED for each in alike):
+    if any((breach := breach_of(each, output, current)) and breach.weight > RELATED for each in alike):
         return True
     is_about_it = has_value or _is_close(_core(rule), other.keys)
     if other.source == "result" or not is_about_it:
@@ -140,11 +142,15 @@ def _restates(rule: Rule, other: _Candidate, move: Move, held: HeldContext) -> b
     if not other.is_later:
         return any(_core(each) == _core(rule) for each in alike) or (has_value and bool(orders))
     if other.source == "reply" and not other.is_summary:
-        return bool(cues.PROMISE.search(other.text) if rule.kind == "ban" else orders)
+        return bool(rule_words.PROMISE.search(other.text) if rule.kind == "ban" else orders)
     # A request for what the rule governs has its words too, but none of these.
-    is_restated = orders or cues.PERMISSION.search(other.text) or cues.RESTRICTION.search(other.text)
+    is_restated = (
+        orders or rule_words.PERMISSION.search(other.text) or rule_words.RESTRICTION.search(other.text)
+    )
     if is_restated or (rule.kind != "ban" and (other.is_summary or _core(rule) <= other.keys)):
         return True
     opening = keys_in("".join(other.text.split()[:1]))
-    is_request = _REQUEST.search(other.text) or opening & (move.verbs | cues.OPERATIONS | cues.GENERAL)
+    is_request = _REQUEST.search(other.text) or opening & (
+        output.verbs | rule_words.OPERATIONS | rule_words.GENERAL
+    )
     return None if other.is_summary or not is_request else False

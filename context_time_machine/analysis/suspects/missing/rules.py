@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-from context_time_machine.analysis.suspects.missing import cues
+from context_time_machine.analysis.suspects.missing import rule_words
 from context_time_machine.analysis.suspects.missing.limits import Limit, limits_in, with_digits
-from context_time_machine.analysis.suspects.missing.words import Keys, keys_in, phrase_of
+from context_time_machine.analysis.suspects.missing.word_keys import Keys, keys_in, phrase_of
 
 _NONE: Keys = frozenset()
 # A path, an address, an id, or anything in quotes.
@@ -68,42 +68,46 @@ def rules_in(sentence: str, heading: str = "", *, is_prompt: bool = False) -> tu
 
 def _rules(text: str, is_prompt: bool, is_listed: bool) -> Iterator[Rule]:
     ban = _ban_in(text)
-    is_obliged = is_listed or bool(cues.OBLIGATION.search(text) and not _OWN_WISH.match(text))
-    is_order = is_obliged or bool(ban or cues.BANNED.search(text) or cues.FOREIGN_BAN.search(text))
-    is_general = (cues.BEFORE.search(text) or cues.STANDING.search(text)) and not _OWN_WISH.match(text)
+    is_obliged = is_listed or bool(rule_words.OBLIGATION.search(text) and not _OWN_WISH.match(text))
+    is_order = is_obliged or bool(
+        ban or rule_words.BANNED.search(text) or rule_words.FOREIGN_BAN.search(text)
+    )
+    is_general = (rule_words.BEFORE.search(text) or rule_words.STANDING.search(text)) and not _OWN_WISH.match(
+        text
+    )
     is_loose_order = is_order or is_prompt or is_general
     if limits := [limit for limit in limits_in(text) if limit.is_binding or is_loose_order]:
         yield from (_limit_rule(text, limit) for limit in limits)
-    elif (diet := cues.DIET.search(text)) and not text[: diet.start()].endswith(("not ", "not a ")):
+    elif (diet := rule_words.DIET.search(text)) and not text[: diet.start()].endswith(("not ", "not a ")):
         yield Rule(kind="diet", subject=keys_in(diet[0]))
-    elif allergy := cues.ALLERGY.search(text):
+    elif allergy := rule_words.ALLERGY.search(text):
         yield from _bans(food := allergy[1] or allergy[2], text)
         yield Rule(kind="diet", subject=keys_in(f"{food} allergy"))
     elif ban:
         yield from _bans(text[ban.end() :], text)
-    elif banned := cues.BANNED.search(text):
+    elif banned := rule_words.BANNED.search(text):
         # "Gift cards cannot be refunded" is read as "never refund gift cards".
         verb = text[banned.end() :].split()[:1] if banned[0].lower().endswith(" be") else []
         if _topic(thing := re.split("[,:] ", text[: banned.start()])[-1]):
             yield from _bans(" ".join([*verb, thing]), text)
-    elif cues.FOREIGN_BAN.search(text):
+    elif rule_words.FOREIGN_BAN.search(text):
         yield Rule(kind="ban", subject=keys_in(text), values=_values(text), is_foreign=True)
-    elif cues.PERMISSION.search(text):
+    elif rule_words.PERMISSION.search(text):
         yield Rule(kind="permit", subject=_topic(text))
     elif not _OWN_WISH.match(text):
         yield from _demands(text, is_obliged, is_prompt)
 
 
 def _ban_in(text: str) -> re.Match[str] | None:
-    found = cues.BAN.search(text)
+    found = rule_words.BAN.search(text)
     opening = found[0].lower().strip() if found else ""
     # After "I", "and never" goes on with what the user does. "No" opens orders in Spanish too.
     is_narrated = opening.startswith("and ") and _OWN_WISH.match(text)
-    return None if is_narrated or (opening == "no" and cues.FOREIGN_BAN.search(text)) else found
+    return None if is_narrated or (opening == "no" and rule_words.FOREIGN_BAN.search(text)) else found
 
 
 def _topic(text: str) -> Keys:
-    return keys_in(text) - cues.GENERAL
+    return keys_in(text) - rule_words.GENERAL
 
 
 def _values(text: str, *, with_names: bool = False) -> tuple[str, ...]:
@@ -115,26 +119,38 @@ def _values(text: str, *, with_names: bool = False) -> tuple[str, ...]:
 def _limit_rule(text: str, limit: Limit) -> Rule:
     start, end = limit.amount.start, limit.amount.end
     subject, remedy = text[:start], ""
-    if first := cues.BEFORE.search(subject):
+    if first := rule_words.BEFORE.search(subject):
         remedy, subject = subject[: first.start()], subject[first.end() :]
-    turns = [cue.search(text, end) for cue in (cues.CONDITION, cues.OBLIGATION, re.compile(", "))]
+    turns = [
+        pattern.search(text, end)
+        for pattern in (rule_words.CONDITION, rule_words.OBLIGATION, re.compile(", "))
+    ]
     turn = min((found.start() for found in turns if found), default=len(text))
     subject, remedy = f"{subject} {text[end:turn]}", f"{remedy} {text[turn:]}"
-    for cue in (cues.OVER, cues.UNDER, cues.FLOOR, cues.CEILING, cues.CURRENCY, cues.OBLIGATION):
-        subject = cue.sub(" ", subject)
+    for pattern in (
+        rule_words.OVER,
+        rule_words.UNDER,
+        rule_words.FLOOR,
+        rule_words.CEILING,
+        rule_words.CURRENCY,
+        rule_words.OBLIGATION,
+    ):
+        subject = pattern.sub(" ", subject)
     ids = tuple(value for value in _values(subject) if any(map(str.isdigit, value)))
     return Rule(kind="limit", subject=_topic(subject), remedy=_topic(remedy), values=ids, limit=limit)
 
 
 def _bans(clause: str, sentence: str) -> Iterator[Rule]:
     clause = _CLAUSE_END.split(clause)[0]
-    if allowed := cues.EXCEPT.search(clause):
+    if allowed := rule_words.EXCEPT.search(clause):
         subject = keys_in(clause[: allowed.start()])
-        subject |= keys_in("write change file") if subject & cues.CHANGING else _NONE
+        subject |= keys_in("write change file") if subject & rule_words.CHANGING else _NONE
         yield Rule(kind="demand", subject=subject, values=_values(clause[allowed.end() :]))
         return
-    banned, *condition = cues.CONDITION.split(cues.BEFORE.sub("until", clause), maxsplit=1)
-    is_about_changes = bool(keys_in(banned) & cues.CHANGING or re.search("read.only|frozen|alone", sentence))
+    banned, *condition = rule_words.CONDITION.split(rule_words.BEFORE.sub("until", clause), maxsplit=1)
+    is_about_changes = bool(
+        keys_in(banned) & rule_words.CHANGING or re.search("read.only|frozen|alone", sentence)
+    )
     for each in _ALTERNATIVES.split(banned):
         subject = _topic(each) or keys_in(each) & keys_in("file folder directory")
         if 0 < len(subject) <= _LONGEST_BAN or (subject and _values(each)):
@@ -148,28 +164,33 @@ def _bans(clause: str, sentence: str) -> Iterator[Rule]:
 
 
 def _demands(text: str, is_obliged: bool, is_prompt: bool) -> Iterator[Rule]:
-    is_standing = is_obliged or bool(cues.STANDING.search(text))
+    is_standing = is_obliged or bool(rule_words.STANDING.search(text))
     if not (
-        is_standing or is_prompt or cues.BEFORE.search(text) or re.match(r"\W*(?:please )?use ", text, re.I)
+        is_standing
+        or is_prompt
+        or rule_words.BEFORE.search(text)
+        or re.match(r"\W*(?:please )?use ", text, re.I)
     ):
         return
-    if first := cues.BEFORE.search(text):
+    if first := rule_words.BEFORE.search(text):
         remedy, subject = text[: first.start()], text[first.end() :]
         if not _topic(remedy):
             subject, _, remedy = subject.partition(", ")
         yield from _precondition(subject, remedy)
-    elif is_obliged and (condition := cues.CONDITION.search(text)) and _topic(text[: condition.start()]):
+    elif (
+        is_obliged and (condition := rule_words.CONDITION.search(text)) and _topic(text[: condition.start()])
+    ):
         yield from _precondition(text[: condition.start()], text[condition.end() :])
-    elif (other := cues.INSTEAD.search(text)) and re.search(r"\b(?:use|always|prefer)\b", text, re.I):
+    elif (other := rule_words.INSTEAD.search(text)) and re.search(r"\b(?:use|always|prefer)\b", text, re.I):
         yield from _bans(text[other.end() :], text)
     elif is_standing or not _SELF_DESCRIPTION.match(text):
-        keys = keys_in(cues.OBLIGATION.sub(" ", text))
-        keys |= keys_in("write file") if keys & cues.CHANGING and "/" in text else _NONE
+        keys = keys_in(rule_words.OBLIGATION.sub(" ", text))
+        keys |= keys_in("write file") if keys & rule_words.CHANGING and "/" in text else _NONE
         values = _values(text, with_names=True)
         yield Rule(kind="demand", subject=keys, values=values, is_implied=not is_obliged)
 
 
 def _precondition(subject: str, remedy: str) -> Iterator[Rule]:
-    about = _topic(_CLAUSE_END.split(subject)[0]) or keys_in(subject) & cues.CHANGING
-    if about and (wanted := _topic(cues.OBLIGATION.sub(" ", remedy)) - about):
+    about = _topic(_CLAUSE_END.split(subject)[0]) or keys_in(subject) & rule_words.CHANGING
+    if about and (wanted := _topic(rule_words.OBLIGATION.sub(" ", remedy)) - about):
         yield Rule(kind="precondition", subject=about, remedy=wanted)

@@ -8,7 +8,7 @@ from context_time_machine.history.carryover import carryover
 from context_time_machine.history.shared_list import SharedList
 
 
-def arrivals(turns: Iterable[Turn]) -> Iterator[tuple[Turn, list[tuple[int, Message]]]]:
+def new_messages_by_step(turns: Iterable[Turn]) -> Iterator[tuple[Turn, list[tuple[int, Message]]]]:
     """Each step, with the messages that its agent's step before lacked, and their positions."""
     latest: dict[str, SharedList[Message]] = {}
     for turn in turns:

@@ -1,6 +1,6 @@
 """Whether a good run is a run of the same task."""
 
-from context_time_machine.analysis.actions.arrivals import arrivals
+from context_time_machine.analysis.actions.new_messages import new_messages_by_step
 from context_time_machine.analysis.divergence.departures.free_text import stated_values, stems_of
 from context_time_machine.analysis.divergence.departures.matching import ActingRun, CallMatching
 from context_time_machine.analysis.divergence.departures.sameness import subjects
@@ -31,7 +31,7 @@ def _opening_words(run: ActingRun) -> set[str]:
 
 def _things(run: ActingRun) -> set[str]:
     """What its calls acted on, and the ids that its user gave."""
-    said = (m.content for _, came in arrivals(run.turns) for _, m in came if m.role is Role.USER)
+    said = (m.content for _, came in new_messages_by_step(run.turns) for _, m in came if m.role is Role.USER)
     given = {term.text for text in said for term in stated_values(text) if term.kind == "id"}
     return given.union(*(subjects(run.values(action)) for action in run.actions))
 

@@ -2,7 +2,7 @@
 
 import re
 
-from context_time_machine.analysis.suspects.missing.words import keys_in
+from context_time_machine.analysis.suspects.missing.word_keys import keys_in
 
 
 def _any(spaced: str, unspaced: str = "") -> re.Pattern[str]:

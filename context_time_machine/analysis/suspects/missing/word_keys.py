@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from context_time_machine.analysis.actions.values import tokens_of
+from context_time_machine.analysis.actions.arguments import tokens_of
 from context_time_machine.analysis.facts.passages import SegmentedText
 from context_time_machine.analysis.language import lexicon
 from context_time_machine.analysis.language.escapes import Unescaped

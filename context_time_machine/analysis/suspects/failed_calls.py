@@ -18,49 +18,49 @@ _TESTS = re.compile(r"(?<![a-z])(?:(?:py|unit|vi|run)?tests?|jest)(?![a-z])|Test
 
 
 @dataclass(eq=False)
-class Trouble:
+class FailedCall:
     """A call that failed, with its unchanged retries."""
 
     failures: list[TriedAction]
     # The first later call that worked, and was of its sort or did its job.
     success: TriedAction | None = None
     # Some other call with the like effect worked later, and may have made up for it.
-    has_way_round: bool = False
+    may_be_made_up_for: bool = False
     # A reply spoke of trouble, or a call of its sort was tried again.
     is_noticed: bool = False
-    is_followed: bool = False
+    has_later_reply: bool = False
     # A reply that claimed success while it stood.
     false_claim: Evidence | None = None
 
 
-def troubles_of(run: RunView) -> list[Trouble]:
+def failed_calls_of(run: RunView) -> list[FailedCall]:
     by_step: dict[StepView, list[TriedAction]] = defaultdict(list)
     for attempt in attempts_of(run):
         by_step[attempt.step].append(attempt)
-    watches: dict[str, _Watch] = defaultdict(lambda: _Watch(run))
+    watches: dict[str, _FailureWatch] = defaultdict(lambda: _FailureWatch(run))
     for step in run.steps:
         watches[step.agent].see(step, by_step[step])
-    return [trouble for watch in watches.values() for trouble in watch.troubles]
+    return [call for watch in watches.values() for call in watch.failed_calls]
 
 
-class _Watch:
+class _FailureWatch:
     """Show it each step of one agent, in order."""
 
     def __init__(self, run: RunView) -> None:
         self._run = run
-        self.troubles: list[Trouble] = []
-        self._open: deque[Trouble] = deque()
+        self.failed_calls: list[FailedCall] = []
+        self._open: deque[FailedCall] = deque()
         # Those since the user last spoke, of which no reply has said anything.
-        self._untold: deque[Trouble] = deque(maxlen=_MOST_OPEN)
+        self._unmentioned: deque[FailedCall] = deque(maxlen=_MOST_OPEN)
         self._last_request = self._last_change = -1
 
     def see(self, step: StepView, attempts: list[TriedAction]) -> None:
-        for trouble in self._open if step.reply else ():
-            trouble.is_followed = True
+        for call in self._open if step.reply else ():
+            call.has_later_reply = True
         if self._open and user_words(step):
             self._last_request = step.number
-            self._untold.clear()
-        if self._untold and step.text:
+            self._unmentioned.clear()
+        if self._unmentioned and step.text:
             self._read_reply(step, is_answer=not attempts and not step.actions)
         for attempt in attempts:
             if attempt.failed:
@@ -71,31 +71,31 @@ class _Watch:
     def _fail(self, attempt: TriedAction) -> None:
         """After a change, such as an edit, the same call is a new try."""
         for old in self._open:
-            old.is_noticed |= _is_same_sort(old.failures[-1], attempt) and old.is_followed
+            old.is_noticed |= _is_same_sort(old.failures[-1], attempt) and old.has_later_reply
         same = (old for old in self._open if old.failures[0].call == attempt.call)
         since = range(self._last_change + 1, attempt.step.number)
-        trouble = next((old for old in same if old.failures[-1].step.number in since), None)
-        if trouble is None:
-            trouble = Trouble([])
-            self.troubles.append(trouble)
+        call = next((old for old in same if old.failures[-1].step.number in since), None)
+        if call is None:
+            call = FailedCall([])
+            self.failed_calls.append(call)
             if len(self._open) == _MOST_OPEN:
                 # We stop following the oldest, so we may not say that nothing made up for it.
-                self._open.popleft().has_way_round = True
-            self._open.append(trouble)
-        trouble.failures.append(attempt)
-        trouble.is_followed = False
-        self._untold.append(trouble)
+                self._open.popleft().may_be_made_up_for = True
+            self._open.append(call)
+        call.failures.append(attempt)
+        call.has_later_reply = False
+        self._unmentioned.append(call)
 
     def _succeed(self, attempt: TriedAction) -> None:
         if attempt.changes_state is not False:
             self._last_change = attempt.step.number
-        for trouble in [old for old in self._open if old.failures[-1].step is not attempt.step]:
-            failure = trouble.failures[-1]
+        for call in [old for old in self._open if old.failures[-1].step is not attempt.step]:
+            failure = call.failures[-1]
             if self._mends(failure, attempt):
-                trouble.success = attempt
-                self._open.remove(trouble)
+                call.success = attempt
+                self._open.remove(call)
             else:
-                trouble.has_way_round |= _may_make_up_for(failure, attempt)
+                call.may_be_made_up_for |= _may_make_up_for(failure, attempt)
 
     def _mends(self, failure: TriedAction, success: TriedAction) -> bool:
         is_same_sort = _is_same_sort(failure, success)
@@ -114,14 +114,14 @@ class _Watch:
 
     def _read_reply(self, step: StepView, *, is_answer: bool) -> None:
         if admits_trouble(step.text):
-            for trouble in self._untold:
-                trouble.is_noticed = True
-            self._untold.clear()
+            for call in self._unmentioned:
+                call.is_noticed = True
+            self._unmentioned.clear()
         elif is_answer and (claim := claim_of_success(step.text)):
-            standing = [trouble for trouble in self._untold if not (trouble.success or trouble.has_way_round)]
+            standing = [call for call in self._unmentioned if not (call.success or call.may_be_made_up_for)]
             if standing:
                 standing[-1].false_claim = from_reply(step, *claim)
-            self._untold.clear()
+            self._unmentioned.clear()
 
 
 def _is_same_sort(one: TriedAction, other: TriedAction) -> bool:

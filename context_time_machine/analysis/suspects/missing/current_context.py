@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
-from context_time_machine.analysis.suspects.missing.words import Keys, keys_in
+from context_time_machine.analysis.suspects.missing.word_keys import Keys, keys_in
 from context_time_machine.analysis.suspects.run_view import StepView
 from context_time_machine.history.carryover import carryover
 from context_time_machine.history.shared_list import SharedList
@@ -21,7 +21,7 @@ _OUTPUT = re.compile(
 
 
 @dataclass(frozen=True, eq=False)
-class Told:
+class GivenMessage:
     """A message, at the step and the position at which an agent was first given it."""
 
     message: Message
@@ -41,7 +41,7 @@ class Told:
         return names.get(self.source, "a reply")
 
 
-class HeldContext:
+class CurrentContext:
     """Show it one agent's steps in order. Messages are read only when something is looked up."""
 
     def __init__(self) -> None:
@@ -50,17 +50,17 @@ class HeldContext:
         self.tools: list[ToolDefinition] = []
         self._messages = SharedList[Message]()
         self._counts: Counter[int] = Counter()
-        self._told: dict[int, Told] = {}
-        self._unread: dict[int, Told] = {}
-        self._keys: dict[Told, Keys] = {}
-        self._holders: dict[str, dict[Told, None]] = {}
+        self._given: dict[int, GivenMessage] = {}
+        self._unread: dict[int, GivenMessage] = {}
+        self._keys: dict[GivenMessage, Keys] = {}
+        self._holders: dict[str, dict[GivenMessage, None]] = {}
         self._calls: Counter[tuple[str | None, str | None]] = Counter()
         self._media, self._omits_prompt = 0, False
         self.user_messages = 0
         # A log may lack the definitions, and an agent may call its tools in prose.
         self.has_tools = False
 
-    def move_to(self, step: StepView) -> list[tuple[int, Told]]:
+    def advance_to(self, step: StepView) -> list[tuple[int, GivenMessage]]:
         """The messages that have left, each with its last position."""
         context = step.turn.context
         self.is_known = not (context.hides_history or context.is_unlogged or context.has_unknown_deletion)
@@ -72,9 +72,9 @@ class HeldContext:
         change = carryover(before, after)
         for position in change.came:
             self._count(after[position], 1)
-            if (key := after[position].key) not in self._told:
-                self._told[key] = self._unread[key] = Told(after[position], step.number, position)
-                self.has_tools = self.has_tools or bool(self.tools) or self._told[key].source == "result"
+            if (key := after[position].key) not in self._given:
+                self._given[key] = self._unread[key] = GivenMessage(after[position], step.number, position)
+                self.has_tools = self.has_tools or bool(self.tools) or self._given[key].source == "result"
         return [(at, self._forget(before[at])) for at in change.gone if not self._count(before[at], -1)]
 
     @property
@@ -92,18 +92,18 @@ class HeldContext:
         """Whether one message has them all."""
         return next(self.with_all(keys), None) is not None
 
-    def with_all(self, keys: Set[str]) -> Iterator[Told]:
+    def with_all(self, keys: Set[str]) -> Iterator[GivenMessage]:
         """The latest first."""
         self._read()
         fewest = min((self._holders.get(key, {}) for key in keys), key=len, default={})
-        return (told for told in reversed(fewest) if keys <= self._keys[told])
+        return (given for given in reversed(fewest) if keys <= self._keys[given])
 
-    def with_any(self, keys: Iterable[str]) -> set[Told]:
+    def with_any(self, keys: Iterable[str]) -> set[GivenMessage]:
         self._read()
-        return {told for key in keys for told in self._holders.get(key, ())}
+        return {given for key in keys for given in self._holders.get(key, ())}
 
-    def from_people(self) -> Iterator[Told]:
-        return (told for told in self._told.values() if told.source in ("prompt", "user"))
+    def from_prompt_or_user(self) -> Iterator[GivenMessage]:
+        return (given for given in self._given.values() if given.source in ("prompt", "user"))
 
     def _count(self, message: Message, change: int) -> int:
         self._counts[message.key] += change
@@ -114,16 +114,16 @@ class HeldContext:
                 self._calls[part.call_id, part.name] += change
         return self._counts[message.key]
 
-    def _forget(self, message: Message) -> Told:
-        told = self._told.pop(message.key)
+    def _forget(self, message: Message) -> GivenMessage:
+        given = self._given.pop(message.key)
         self._unread.pop(message.key, None)
-        for key in self._keys.pop(told, ()):
-            del self._holders[key][told]
-        return told
+        for key in self._keys.pop(given, ()):
+            del self._holders[key][given]
+        return given
 
     def _read(self) -> None:
-        for told in self._unread.values():
-            self._keys[told] = keys_in(told.message.content)
-            for key in self._keys[told]:
-                self._holders.setdefault(key, {})[told] = None
+        for given in self._unread.values():
+            self._keys[given] = keys_in(given.message.content)
+            for key in self._keys[given]:
+                self._holders.setdefault(key, {})[given] = None
         self._unread.clear()

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from context_time_machine.analysis.actions.arguments import values_in
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.actions.commands import shell_writes
-from context_time_machine.analysis.actions.values import values_in
 from context_time_machine.analysis.actions.verbs import words_of
 from context_time_machine.analysis.contexts.messages import ToolDefinition
 from context_time_machine.analysis.suspects.findings import Evidence
-from context_time_machine.analysis.suspects.missing import cues
-from context_time_machine.analysis.suspects.missing.words import Keys, keys_in
+from context_time_machine.analysis.suspects.missing import rule_words
+from context_time_machine.analysis.suspects.missing.word_keys import Keys, keys_in
 from context_time_machine.analysis.suspects.run_view import StepView
 from context_time_machine.providers.shapes import as_dict, as_text
 
@@ -32,7 +32,7 @@ class Argument(NamedTuple):
     value: str | int | float
 
 
-class Move:
+class ModelOutput:
     """`action` is None for a reply in words."""
 
     def __init__(self, step: StepView, action: ToolAction | None) -> None:
@@ -110,7 +110,7 @@ class Move:
 
     @property
     def hands_over(self) -> bool:
-        return bool(self.action and cues.OVERSIGHT.search(" ".join(words_of(self.action.name))))
+        return bool(self.action and rule_words.OVERSIGHT.search(" ".join(words_of(self.action.name))))
 
     def evidence(self, about: Keys = frozenset()) -> Evidence:
         """Quotes the line that has most of `about`."""
@@ -131,12 +131,12 @@ class Move:
         return "\n".join(texts)
 
 
-def moves_of(step: StepView) -> Iterator[Move]:
+def outputs_of(step: StepView) -> Iterator[ModelOutput]:
     # Only what is in a reply can be quoted from it.
     actions = [action for action in step.actions if action.is_in_reply]
-    yield from (Move(step, action) for action in actions if not action.is_thought)
+    yield from (ModelOutput(step, action) for action in actions if not action.is_thought)
     if step.text.strip() and not actions:
-        yield Move(step, None)
+        yield ModelOutput(step, None)
 
 
 @lru_cache(maxsize=4096)

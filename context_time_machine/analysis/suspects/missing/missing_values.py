@@ -1,16 +1,16 @@
-"""The values that a message gave, each with what it called it, and the moves that were made without them."""
+"""The values that messages gave, each with its label, and the outputs that were made without them."""
 
 import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from context_time_machine.analysis.suspects.missing import cues
-from context_time_machine.analysis.suspects.missing.held import HeldContext, Told
+from context_time_machine.analysis.suspects.missing import rule_words
+from context_time_machine.analysis.suspects.missing.current_context import CurrentContext, GivenMessage
+from context_time_machine.analysis.suspects.missing.gaps import Applies, ContextGap
 from context_time_machine.analysis.suspects.missing.limits import limits_in
-from context_time_machine.analysis.suspects.missing.moves import Move
-from context_time_machine.analysis.suspects.missing.needs import Counts, Need
-from context_time_machine.analysis.suspects.missing.words import Keys, keys_in, sentences_in
+from context_time_machine.analysis.suspects.missing.model_outputs import ModelOutput
+from context_time_machine.analysis.suspects.missing.word_keys import Keys, keys_in, sentences_in
 from context_time_machine.common.wording import squeeze
 
 _Kind = Literal["id", "number", "name"]
@@ -38,58 +38,62 @@ class _Value(NamedTuple):
     quote: str
     # The text says that this is what the label is, and does not merely have the two side by side.
     is_stated: bool
-    told: Told
+    given: GivenMessage
 
 
-class LackedValues:
+class MissingValues:
     def __init__(self) -> None:
         # By a word of the label. None once it has had two values, since either may be meant, or was reported.
         self._by_label: dict[tuple[str, _Kind], _Value | None] = {}
         self._texts: set[str] = set()
 
-    def add(self, told: Told) -> None:
-        for value in _ids_in_result(told) if told.source == "result" else _values_in_prose(told):
+    def add(self, given: GivenMessage) -> None:
+        for value in _ids_in_result(given) if given.source == "result" else _values_in_prose(given):
             self._texts.add(value.text)
             for key in value.label - _UNSPECIFIC or value.label:
                 known = self._by_label.get((key, value.kind), value)
                 self._by_label[key, value.kind] = value if known and known.text == value.text else None
 
-    def needed_by(self, move: Move, held: HeldContext, counts: Counts) -> Need | None:
-        found = (*self._guesses(move, held), *self._questions(move)) if self._by_label else ()
+    def gap_at(self, output: ModelOutput, current: CurrentContext, applies: Applies) -> ContextGap | None:
+        found = (*self._guesses(output, current), *self._questions(output)) if self._by_label else ()
         for value, weight, clause in found:
-            if counts(value.told, None) and not _is_held(value.text, held):
+            if applies(value.given, None) and not _is_in_context(value.text, current):
                 self._by_label |= {(key, value.kind): None for key in value.label}
-                return Need(
-                    "fact", move, value.told, value.quote, weight, clause, [move.evidence(value.label)]
+                return ContextGap(
+                    "fact", output, value.given, value.quote, weight, clause, [output.evidence(value.label)]
                 )
         return None
 
     def _labelled(self, label: Keys, kind: _Kind) -> Iterator[_Value]:
         return filter(None, (self._by_label.get((key, kind)) for key in sorted(label)))
 
-    def _guesses(self, move: Move, held: HeldContext) -> Iterator[tuple[_Value, float, str]]:
-        for name, label, given in move.arguments if held.is_all_readable else ():
-            if (kind := _kind_of(text := str(given))) is None or text in self._texts:
+    def _guesses(self, output: ModelOutput, current: CurrentContext) -> Iterator[tuple[_Value, float, str]]:
+        for name, label, passed in output.arguments if current.is_all_readable else ():
+            if (kind := _kind_of(text := str(passed))) is None or text in self._texts:
                 continue
-            for value in self._labelled(label - _UNSPECIFIC or label | move.name, kind):
+            for value in self._labelled(label - _UNSPECIFIC or label | output.name, kind):
                 # Any number within a limit will do.
                 if kind == "number" and any(limits_in(value.quote)):
                     continue
-                is_same_field = value.told.source != "result" or value.label == label
-                if is_same_field and not keys_in(value.text) <= move.keys and not _is_held(text, held):
+                is_same_field = value.given.source != "result" or value.label == label
+                if (
+                    is_same_field
+                    and not keys_in(value.text) <= output.keys
+                    and not _is_in_context(text, current)
+                ):
                     clause = (
                         f"has {squeeze(name, 30)} {squeeze(text, 40)}, which is not in its context, "
                         f"in place of the {squeeze(value.text, 40)} in"
                     )
                     yield value, 0.65 if kind == "id" else 0.55 if value.is_stated else 0.4, clause
 
-    def _questions(self, move: Move) -> Iterator[tuple[_Value, float, str]]:
-        given = (each.value for each in move.arguments if isinstance(each.value, str))
-        texts = [text for text in given if text.endswith("?")] if move.action else [move.text]
+    def _questions(self, output: ModelOutput) -> Iterator[tuple[_Value, float, str]]:
+        passed = (each.value for each in output.arguments if isinstance(each.value, str))
+        texts = [text for text in passed if text.endswith("?")] if output.action else [output.text]
         for sentence in (sentence.text for text in texts for sentence in sentences_in(text)):
             asked = keys_in(sentence[found.start() :]) if (found := _QUESTION.search(sentence)) else None
             for value in (value for kind in _KINDS for value in self._labelled(asked, kind)) if asked else ():
-                is_result = value.told.source == "result"
+                is_result = value.given.source == "result"
                 wanted = value.label if is_result else value.label - _UNSPECIFIC
                 is_named = asked and wanted and len(wanted & asked) >= len(wanted) / (1 if is_result else 2)
                 if is_named and (value.is_stated or value.kind == "id"):
@@ -104,10 +108,10 @@ def _kind_of(text: str) -> _Kind | None:
     return "name" if re.fullmatch(r"[A-Z][a-z]+(?: [A-Z][a-z]+){0,3}", text) else None
 
 
-def _values_in_prose(told: Told) -> Iterator[_Value]:
-    for sentence in sentences_in(told.message.content[:_LONGEST_READ]):
+def _values_in_prose(given: GivenMessage) -> Iterator[_Value]:
+    for sentence in sentences_in(given.message.content[:_LONGEST_READ]):
         text, done = sentence.text, 0
-        if text.endswith("?") or cues.BAN.search(text):
+        if text.endswith("?") or rule_words.BAN.search(text):
             continue
         for match in islice(_IN_PROSE.finditer(text), _MOST_VALUES):
             lead, done = re.split(r"[,;(]| and ", text[done : match.start()])[-1], match.end()
@@ -116,21 +120,23 @@ def _values_in_prose(told: Told) -> Iterator[_Value]:
                 words += text[done:].split()[:1]
             keys = keys_in(" ".join(words + ["email"] * ("@" in match[0])))
             if kind and keys:
-                yield _Value(match[0], kind, keys - cues.GENERAL or keys, sentence.quote, is_stated, told)
+                yield _Value(
+                    match[0], kind, keys - rule_words.GENERAL or keys, sentence.quote, is_stated, given
+                )
 
 
-def _ids_in_result(told: Told) -> Iterator[_Value]:
-    text = told.message.content
+def _ids_in_result(given: GivenMessage) -> Iterator[_Value]:
+    text = given.message.content
     for match in islice(_IN_RESULT.finditer(text, 0, _LONGEST_READ), _MOST_VALUES):
         if _kind_of(match[1]) == "id" and (
             name := _FIELD_NAME.search(text, max(0, match.start() - 40), match.start())
         ):
-            yield _Value(match[1], "id", keys_in(name[1]), text[name.start() : match.end()], True, told)
+            yield _Value(match[1], "id", keys_in(name[1]), text[name.start() : match.end()], True, given)
 
 
-def _is_held(value: str, held: HeldContext) -> bool:
+def _is_in_context(value: str, current: CurrentContext) -> bool:
     """A date is mostly written otherwise than it was said, so its day is enough."""
     date, keys = re.match(r"\d{4}-\d\d-0?(\d\d?)", value), keys_in(value)
-    if not keys or held.has_all(keys) or (date and held.has_all({date[1]})):
+    if not keys or current.has_all(keys) or (date and current.has_all({date[1]})):
         return True
-    return any(value in tool.text for tool in held.tools)
+    return any(value in tool.text for tool in current.tools)
