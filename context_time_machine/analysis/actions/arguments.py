@@ -1,24 +1,20 @@
-"""The values in a call's arguments, and one spelling for the words and numbers of any text."""
+"""The values in a call's arguments."""
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from context_time_machine.analysis.language.escapes import Unescaped
-from context_time_machine.analysis.language.terms import UNSPACED
+from context_time_machine.analysis.actions.commands import script_given_to_shell
+from context_time_machine.providers.shapes import as_dict, as_list, as_text
+
+# The arguments that hold what a shell or a database is to run.
+SHELL_FIELDS = ("command", "cmd", "commands", "script")
+SQL_FIELDS = ("sql", "statement", "query")
 
 _DEEPEST = 40
-# Each character of these scripts stands alone. Korean joins its particles to the word before.
-_UNSPACED = f"{UNSPACED}\uac00-\ud7af"
-_LETTER = rf"[^\W_{_UNSPACED}]"
-_TOKEN = re.compile(
-    # A comma parts thousands, except in a list or a range of lines: [120,345] or 120,345p.
-    r"(?:(?<![\[,])\d{1,3}(?:,\d{3})+(?![\]p]|,\d)|\d+)(?:\.\d+)?"
-    # A number ends before a short unit, as in 20th or 5kg, and a day before its time.
-    rf"(?=[a-zA-Z]{{0,3}}(?!{_LETTER})|[tT]\d\d:)"
-    rf"|{_LETTER}+|[{_UNSPACED}]"
-)
+_INDEX = re.compile(r"\[\d+\]")
 
 
 def parse_arguments(text: str) -> Any:
@@ -43,23 +39,35 @@ def values_in(arguments: Any, path: str = "", depth: int = 0) -> Iterator[tuple[
         yield path, arguments
 
 
-def tokens_of(text: str) -> list[str]:
-    """Its words and numbers, whatever their case and escapes. `$1,480.00` gives `1480`."""
-    found = _TOKEN.findall(Unescaped(text).text.lower())
-    return [token if token.isalnum() else _plain_number(token) for token in found]
+def without_indexes(path: str) -> str:
+    return _INDEX.sub("", path)
 
 
-def span_of(tokens: list[str], text: str) -> tuple[int, int] | None:
-    """Where the text first has these tokens in a row."""
-    plain = Unescaped(text)
-    matches = list(_TOKEN.finditer(plain.text))
-    spelled = [_plain_number(match[0].lower()) for match in matches]
-    for at, token in enumerate(spelled):
-        if token == tokens[0] and spelled[at : at + len(tokens)] == tokens:
-            return plain.original_span(matches[at].start(), matches[at + len(tokens) - 1].end())
-    return None
+def field_name(path: str) -> str:
+    """The last name in a path."""
+    return without_indexes(path).rpartition(".")[2]
 
 
-def _plain_number(token: str) -> str:
-    token = token.replace(",", "")
-    return token.rstrip("0").rstrip(".") if "." in token else token
+def fields_of(arguments: Any) -> dict[str, Any]:
+    """A provider's own shell tool has its fields inside `action`."""
+    fields = as_dict(arguments)
+    return as_dict(fields.get("action")) or fields
+
+
+def shell_command_in(arguments: Any) -> str:
+    """Empty if there is none."""
+    fields = fields_of(arguments)
+    name = next((name for name in SHELL_FIELDS if fields.get(name)), None)
+    if name is None:
+        return ""
+    if name in ("command", "cmd"):
+        return command_line(fields[name])
+    return "\n".join(map(as_text, as_list(fields[name]) or [fields[name]]))
+
+
+def command_line(command: Any) -> str:
+    """For a command that is a text, or a list of words such as `["bash", "-c", "ls"]`."""
+    if not isinstance(command, list):
+        return as_text(command)
+    words = list(map(as_text, command))
+    return script_given_to_shell(words) or shlex.join(words)

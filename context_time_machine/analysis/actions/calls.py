@@ -7,16 +7,18 @@ from itertools import dropwhile, tee
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from context_time_machine.analysis.actions.arguments import parse_arguments
+from context_time_machine.analysis.actions.arguments import parse_arguments, shell_command_in
+from context_time_machine.analysis.actions.commands import main_program
 from context_time_machine.analysis.actions.effects import StateChange, is_thought, state_change
 from context_time_machine.analysis.actions.failures import says_it_failed
 from context_time_machine.analysis.actions.new_messages import new_messages_by_step
-from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
 from context_time_machine.analysis.files.history import FileHistory
 from context_time_machine.analysis.session.index import RecordIndex
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.tool_runs import ToolRun
 from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.neutral import Part
 from context_time_machine.providers.shapes import as_dict, as_text
 
@@ -54,6 +56,20 @@ class ToolAction:
         """Mostly a dict. Arguments that are not JSON are a text."""
         return parse_arguments(self.text)
 
+    @cached_property
+    def key(self) -> tuple[str, str]:
+        """Equal for the very same call, however its arguments are spaced and ordered."""
+        return self.name, canonical_arguments(self.text)
+
+    @cached_property
+    def program(self) -> str:
+        """What a shell was told to run. Empty for other tools."""
+        return main_program(shell_command_in(self.arguments))
+
+    @cached_property
+    def definition(self) -> ToolDefinition | None:
+        return next((tool for tool in self._owner.turn.context.tools if tool.name == self.name), None)
+
     @property
     def run(self) -> ToolRun | None:
         return self._owner.runs.get(self)
@@ -64,6 +80,11 @@ class ToolAction:
         if self.shown_result or not (run := self.run) or run.status == "unfinished":
             return self.shown_result
         return ActionResult(run.error or as_text(run.to_dict()["result"]), run.status == "error")
+
+    @property
+    def result_step(self) -> int:
+        """The first step that was given the result, or else the call's own."""
+        return self.result.step if self.result and self.result.step else self.step
 
     @cached_property
     def failed(self) -> bool:
@@ -85,8 +106,7 @@ class ToolAction:
     @cached_property
     def effect(self) -> StateChange:
         """Whether such a call changes state. One that `failed` may have changed nothing."""
-        tools = self._owner.turn.context.tools
-        definition = next((tool.definition for tool in tools if tool.name == self.name), None)
+        definition = self.definition.definition if self.definition else None
         calls = self.run.system_calls if self.run else []
         return state_change(self.name, self.arguments, definition, calls, self._owner.paths_changed_by(self))
 

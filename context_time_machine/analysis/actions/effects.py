@@ -6,6 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from context_time_machine.analysis.actions import commands, verbs
+from context_time_machine.analysis.actions.arguments import (
+    SQL_FIELDS,
+    command_line,
+    fields_of,
+    shell_command_in,
+)
+from context_time_machine.analysis.language.tokens import words_in_name
 from context_time_machine.analysis.session.system_calls import SystemCall
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 
@@ -45,7 +52,7 @@ def is_thought(name: str, arguments: Any) -> bool:
     """A tool in which the model thinks aloud, or keeps its own checklist."""
     if verbs.is_for_thinking(name):
         return True
-    if {"todo", "todos", "todowrite", "plan"}.isdisjoint(verbs.words_of(name)):
+    if {"todo", "todos", "todowrite", "plan"}.isdisjoint(words_in_name(name)):
         return False
     items = [item for value in as_dict(arguments).values() for item in as_list(value)]
     return bool(items) and all(as_dict(item).get("status") in _PROGRESS for item in items)
@@ -132,17 +139,15 @@ def _operation_writes(fields: dict[str, Any]) -> bool | None:
 
 def _program_in(name: str, arguments: Any) -> StateChange | None:
     """What a command, a statement or code among the arguments does. None if there is none."""
-    words = set(verbs.words_of(name))
+    words = set(words_in_name(name))
     if isinstance(arguments, str):
         arguments = {"command" if words & {"bash", "shell", "terminal"} else "code": arguments}
-    fields = as_dict(as_dict(arguments).get("action")) or as_dict(arguments)
-    for key in ("sql", "statement", "query"):
+    fields = fields_of(arguments)
+    for key in SQL_FIELDS:
         if "search" not in words and (found := commands.sql_writes(as_text(fields.get(key)))) is not None:
             return StateChange(found, "its SQL says so")
-    if command := fields.get("command") or fields.get("cmd"):
-        found = _command_writes(command)
-    elif script := fields.get("commands") or fields.get("script"):
-        found = commands.shell_writes("\n".join(map(as_text, as_list(script) or [script])))
+    if command := shell_command_in(arguments):
+        found = commands.shell_writes(command)
     elif words & {"run", "exec", "execute", "execution", "python", "interpreter"} and fields.get("code"):
         found = commands.code_writes(as_text(fields["code"]))
     else:
@@ -154,6 +159,4 @@ def _program_in(name: str, arguments: Any) -> StateChange | None:
 
 
 def _command_writes(command: Any) -> bool | None:
-    if isinstance(command, list):
-        return commands.writes_by_words(list(map(as_text, command)))
-    return commands.shell_writes(as_text(command))
+    return commands.shell_writes(command_line(command))

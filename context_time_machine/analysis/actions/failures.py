@@ -1,11 +1,11 @@
-"""Whether a tool's result says that the call failed. A result that only mentions an error does not."""
+"""Whether a program's output says that it failed. One that only mentions an error does not."""
 
 import re
 from typing import Any
 
 from context_time_machine.analysis.actions.arguments import parse_arguments
 
-_OPENING = 300
+_OPENING, _ENDS = 300, 20_000
 _OPENS_WITH_ERROR = re.compile(
     r"[\s\"'\[<(*#❌⚠\ufe0f]*(?:tool[ _](?:use[ _]|call[ _]|execution[ _])?)?(?:"
     r"(?:error|exception|fatal|failed|failure|erreur|fehler|erro|errore|fout|ошибка)"
@@ -18,9 +18,20 @@ _OPENS_WITH_ERROR = re.compile(
     re.IGNORECASE,
 )
 _EXIT_CODE = re.compile(
-    r"^(?:<returncode>|\[?(?:the )?(?:process |command |script )?"
-    r"(?:exit|(?:exited|finished) with (?:\w+ )?(?:exit)?)[ _]?(?:code|status):? )(-?\d+)",
+    r"^[\[<]?(?:(?:the )?(?:process|command|script|program)\b[^\n`=(]{0,50}?\b)?"
+    r"(?:exit|return|(?:exited|finished|failed) with)[ _]?(?:code|status)\W{1,3}?(-?\d{1,3}|\d{10})\b",
     re.IGNORECASE | re.MULTILINE,
+)
+# As programs print an error, and not as people speak of one.
+_ERROR_LINE = re.compile(
+    r"^[ #*]{0,4}(?:\w{1,20}: )?(?:Traceback \(most recent|(?:Error|ERROR)(?:[:.] | \d{3}\b)"
+    r"|[\w.]{1,80}(?:Error|Exception): )[^\n]{0,100}",
+    re.MULTILINE,
+)
+# Agents that call tools in prose give the output back as the user's words, under a label.
+_OUTPUT_LABEL = re.compile(
+    r"\W{0,8}(?:observation|output|stdout|stderr|(?:tool.)?result|tool.response)s?\b(?: \w+){0,3} ?[:>\]\n]",
+    re.IGNORECASE,
 )
 _FAILED = ("error", "failed", "failure")
 
@@ -29,9 +40,30 @@ def says_it_failed(result: str) -> bool:
     text = result.lstrip()
     if text.startswith("{") and isinstance(fields := parse_arguments(text), dict):
         return _fields_say_failed(fields)
-    if code := _EXIT_CODE.search(text[:_OPENING]):
-        return code[1].strip("-0") != ""
+    if (code := exit_code_in(text)) is not None:
+        return code != 0
     return bool(_OPENS_WITH_ERROR.match(text[:_OPENING]))
+
+
+def exit_code_in(text: str) -> int | None:
+    """The one that it opens with. An HTTP status that means success counts as 0."""
+    found = _EXIT_CODE.search(text, 0, _OPENING)
+    return None if found is None else 0 if 200 <= int(found[1]) <= 206 else int(found[1])
+
+
+def opens_with_error_line(text: str) -> bool:
+    return bool(_ERROR_LINE.match(text))
+
+
+def is_program_output(text: str) -> bool:
+    """For a message in the user's role."""
+    return exit_code_in(text) is not None or opens_with_error_line(text) or bool(_OUTPUT_LABEL.match(text))
+
+
+def error_lines(text: str) -> list[re.Match[str]]:
+    """Of a long text, only those near its two ends."""
+    head = _ERROR_LINE.finditer(text, 0, _ENDS)
+    return [*head, *_ERROR_LINE.finditer(text, max(_ENDS, len(text) - _ENDS))]
 
 
 def _fields_say_failed(fields: dict[str, Any]) -> bool:

@@ -7,15 +7,15 @@ from functools import cached_property
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from context_time_machine.analysis.actions.arguments import span_of, tokens_of
 from context_time_machine.analysis.actions.new_messages import new_messages_by_step
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
+from context_time_machine.analysis.language.excerpts import around
 from context_time_machine.analysis.language.lexicon import MONTHS
+from context_time_machine.analysis.language.tokens import as_phrase, span_of, tokens_of
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.neutral import Part
 
-_AROUND, _LONGEST_QUOTE = 50, 200
 _DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])-(\d\d)")
 _MEDIA = re.compile(r"^\[(?:image|file|audio|video): ", re.MULTILINE)
 _SOURCES = {"system": "the system prompt", "user": "the user's message", "assistant": "the model's own reply"}
@@ -44,11 +44,7 @@ class ValueOrigin:
     @cached_property
     def quote(self) -> str:
         """One unbroken piece of the passage, around the value."""
-        start, end = span_of(self.tokens, self.text) or (0, 0)
-        first = self.text.find(" ", start - _AROUND, start) + 1 if start > _AROUND else 0
-        first = first or max(0, start - _AROUND)
-        last = self.text.rfind(" ", end, end + _AROUND) if end + _AROUND < len(self.text) else -1
-        return self.text[first : end + _AROUND if last < 0 else last][:_LONGEST_QUOTE].strip()
+        return around(self.text, *span_of(self.tokens, self.text) or (0, 0))
 
 
 @dataclass(frozen=True)
@@ -62,6 +58,10 @@ class ValueSearch:
     origin: ValueOrigin | None = None
     # It is `unknown` only because the log lacks the system prompt or the tools' definitions.
     lacks_only_prompt: bool = False
+
+    @property
+    def is_in_no_message(self) -> bool:
+        return self.status == "nowhere" or self.lacks_only_prompt
 
 
 @dataclass(slots=True)
@@ -93,7 +93,7 @@ class ValueOrigins:
         for turn, came in new_messages_by_step(turns):
             step, context = turn.turn_number, turn.context
             agent = self._agents[step] = turn.agent_name
-            if context.hides_history or context.is_unlogged:
+            if context.may_hold_more:
                 self._unreadable_from.setdefault(agent, step)
             if context.log and context.log.omits_prompt:
                 self._promptless.add(agent)
@@ -134,7 +134,7 @@ class ValueOrigins:
         return ValueSearch("found", origin)
 
     def _first_with(self, agent: str, tokens: list[str], own_words: bool) -> _Passage | None:
-        spelled = f" {' '.join(tokens)} "
+        spelled = as_phrase(tokens)
         key = (agent, spelled, own_words)
         if key not in self._first:
             index = self._passages.get(agent, {})
@@ -166,7 +166,7 @@ class ValueOrigins:
         self, agent: str, step: int, position: int | None, role: str, tool: str | None, text: str
     ) -> None:
         if text not in self._spellings:
-            self._spellings[text] = f" {' '.join(tokens_of(text))} "
+            self._spellings[text] = as_phrase(tokens_of(text))
         passage = _Passage(step, position, role, tool, text, self._spellings[text])
         index = self._passages.setdefault(agent, {})
         for token in set(passage.spelled.split()):

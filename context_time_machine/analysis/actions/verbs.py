@@ -3,12 +3,10 @@
 import re
 from functools import lru_cache
 
+from context_time_machine.analysis.language.lexicon import word_set
+from context_time_machine.analysis.language.tokens import as_phrase, words_in_name
 
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_READS = _words(
+_READS = word_set(
     """get read list search find lookup look fetch query retrieve view show describe inspect check verify
     validate count calculate calc compute estimate compare convert parse analyze analyse summarize summarise
     translate grep glob ls cat browse scroll peek preview explain wait sleep poll ping evaluate extract locate
@@ -18,8 +16,8 @@ _READS = _words(
     prüfen pruefen berechnen finde finden cerca leggi ottieni"""
 )
 # These are never nouns, so they count at the end of a name too, as in `search_replace`.
-_ALWAYS_WRITES = _words("create delete remove replace add append insert upsert modify destroy erase")
-_WRITES = _ALWAYS_WRITES | _words(
+_ALWAYS_WRITES = word_set("create delete remove replace add append insert upsert modify destroy erase")
+_WRITES = _ALWAYS_WRITES | word_set(
     """write update set put patch edit save send submit cancel apply move rename upload publish deploy install
     uninstall approve reject deny assign unassign revoke grant enable disable activate deactivate suspend
     resume restart reboot reset restore kill terminate pay buy sell reserve reschedule register unregister
@@ -33,7 +31,7 @@ _WRITES = _ALWAYS_WRITES | _words(
     annulla prenota"""
 )
 # These are often nouns, as in `order_status`, or as often harmless.
-_MAY_WRITE = _words(
+_MAY_WRITE = word_set(
     """book order refund transfer issue request post email mail message reply forward charge schedule commit
     push merge change exchange return place make purchase ship store record log file drop clear close start
     stop lock block ban invite archive copy upgrade downgrade deposit credit debit process confirm dispatch
@@ -41,35 +39,29 @@ _MAY_WRITE = _words(
     increase decrease raise extend switch rotate handoff checkout click press type fill
     complete finalize"""
 )
-_INFORMATION = _words(
+_INFORMATION = word_set(
     """status info information details detail history policy policies summary stats statistics balance price
     prices availability eligibility options exists weather forecast calculator reader viewer finder"""
 )
-_THOUGHTS = _words("think thinking thought thoughts reflect reflection scratchpad sequentialthinking")
-_GIVING = _words("return provide give display tell report")
+_THOUGHTS = word_set("think thinking thought thoughts reflect reflection scratchpad sequentialthinking")
+_GIVING = word_set("return provide give display tell report")
 _UNSPACED = re.compile(
     "(查询|获取|搜索|查找|查看|读取|计算|検索|取得|照会)"
     "|创建|删除|更新|修改|发送|取消|预订|支付|退款|写入|保存|添加|作成|削除|送信|変更|登録"
 )
-_WORD = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[^\W\d_][^\W\dA-Z_]*")
 _OPENING_WORDS = 6
 
 
-def words_of(name: str) -> list[str]:
-    """In any naming style, without the server's name in `mcp__server__tool`."""
-    return [word.lower() for word in _WORD.findall(name.rpartition("__")[2] or name)]
-
-
 def is_for_thinking(name: str) -> bool:
-    words = words_of(name)
+    words = words_in_name(name)
     return not _THOUGHTS.isdisjoint(words) and _WRITES.isdisjoint(words)
 
 
 @lru_cache(maxsize=1024)
 def name_writes(name: str) -> bool | None:
     """None if the name has no verb that settles it."""
-    words = words_of(name)
-    joined = f" {' '.join(words)} "
+    words = words_in_name(name)
+    joined = as_phrase(words)
     if not _ALWAYS_WRITES.isdisjoint(words[-1:]) or re.match(" check (in|out) (?!stock|of)", joined):
         return True
     if not _WRITES.isdisjoint(re.findall(r" (?:and|or) (\w+)", joined)):
@@ -83,7 +75,7 @@ def name_writes(name: str) -> bool | None:
 @lru_cache(maxsize=1024)
 def name_may_write(name: str) -> bool | None:
     """A weaker sign, for a name that `name_writes` and the description leave open."""
-    words = words_of(name)
+    words = words_in_name(name)
     if not _INFORMATION.isdisjoint(words[-1:]) and words[0] not in ("change", "record", "log", "clear"):
         return False
     return None if _MAY_WRITE.isdisjoint(words[:1] + words[1:][-1:]) else True

@@ -113,6 +113,11 @@ class Context:
         return self.provenance == "unlogged"
 
     @property
+    def may_hold_more(self) -> bool:
+        """The model may have been given messages that the record lacks."""
+        return self.hides_history or self.is_unlogged
+
+    @property
     def shows_only_its_end(self) -> bool:
         """Its history is unknown, and none of it was rebuilt from earlier steps."""
         return self.has_unknown_history and self.provenance in ("recorded", "unlogged")

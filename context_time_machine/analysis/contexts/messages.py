@@ -69,6 +69,11 @@ class ToolDefinition:
         self.definition = definition
         self._counter = counter
 
+    @property
+    def description(self) -> str:
+        fields = as_dict(self.definition)
+        return as_text((as_dict(fields.get("function")) or fields).get("description"))
+
     @cached_property
     def text(self) -> str:
         return as_text(self.definition)

@@ -5,7 +5,7 @@ def _listed(text: str) -> list[str]:
     return text.split()
 
 
-def _words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
@@ -13,20 +13,20 @@ def _groups(text: str) -> list[list[str]]:
     return [group.split() for group in text.split(",")]
 
 
-SELF = _words("i me my mine myself")
-FIRST_PERSON = SELF | _words("we us our ours")
-SECOND_PERSON = _words("you your yours yourself")
-THIRD_PERSON = _words("he him his himself she her hers herself they them their theirs themselves")
+SELF = word_set("i me my mine myself")
+FIRST_PERSON = SELF | word_set("we us our ours")
+SECOND_PERSON = word_set("you your yours yourself")
+THIRD_PERSON = word_set("he him his himself she her hers herself they them their theirs themselves")
 PRONOUNS = FIRST_PERSON | SECOND_PERSON | THIRD_PERSON
 # Leaving one of these out, or swapping it for another, changes nothing that was said.
-PLEASANTRIES = _words(
+PLEASANTRIES = word_set(
     "a an the hi hello hey please thanks thank kindly sure certainly okay ok well oh um so just really very "
     "actually am is are be do does it that this there here would"
 )
 FUNCTION_WORDS = (
     PLEASANTRIES
     | PRONOUNS
-    | _words(
+    | word_set(
         "its itself these those "
         "who whom whose which what when where why how whether was were been being has have had having did "
         "doing will shall should can could may might must of to in on at by for with from as into onto about "
@@ -36,31 +36,32 @@ FUNCTION_WORDS = (
     )
 )
 # What a summariser adds when it reports a message.
-REPORTING = _words(
+REPORTING = word_set(
     "user users customer client agent assistant said say says saying mentioned mentions stated states told "
     "tells noted notes explained explains shared shares expressed expresses described describes indicated "
     "informed according recently currently finally"
 )
-NEGATORS = _words("not no never none neither nor nothing nobody nowhere without cannot non")
+NEGATORS = word_set("not no never none neither nor nothing nobody nowhere without cannot non")
 # With one of these, and the model's agreement, a passage only plans or supposes what it says.
-HEDGES = _words(
+HEDGES = word_set(
     "plan plans planning will todo pending remaining steps intend intends should could would might maybe "
     "perhaps if whether once task goal propose proposal proposed suggest suggested consider considering "
     "suppose supposing assume imagine pretend hypothetical draft idea future hope may"
 )
 # A fact with one of these can be borne out by a question.
-WISHES = _words(
+WISHES = word_set(
     "ask want need whether offer propose suggest invite wonder interested hope like prefer plan intend"
 )
 # Common in other languages that share its alphabet, and not in English.
-FOREIGN_WORDS = _words(
+FOREIGN_WORDS = word_set(
     "der das und ist nicht eine einen keine von mit auf wird les des est une pas pour avec dans du le ne sur "
     "el los las que una por del de la para uma il di che della gli het een niet geen och att inte "
     "det ikke nie jest yang tidak bir"
 )
 
+CURRENCY_SIGNS = "$€£¥₹₽₩"
 MONTHS = _listed("january february march april may june july august september october november december")
-WEEKDAYS = _words("monday tuesday wednesday thursday friday saturday sunday")
+WEEKDAYS = word_set("monday tuesday wednesday thursday friday saturday sunday")
 _UNITS = _listed(
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
     "sixteen seventeen eighteen nineteen"

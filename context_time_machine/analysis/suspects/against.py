@@ -16,12 +16,8 @@ from context_time_machine.analysis.divergence.departures.outputs import (
 )
 from context_time_machine.analysis.divergence.departures.same_task import is_same_task
 from context_time_machine.analysis.divergence.departures.search import DepartureSearch
-from context_time_machine.analysis.divergence.departures.wording import (
-    RunNames,
-    around_the_change,
-    call_in_words,
-    describe,
-)
+from context_time_machine.analysis.divergence.departures.wording import RunNames, call_in_words, describe
+from context_time_machine.analysis.language.excerpts import around_the_change, opening
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.suspects.departure_trace import (
     DepartureTrace,
@@ -30,11 +26,12 @@ from context_time_machine.analysis.suspects.departure_trace import (
 )
 from context_time_machine.analysis.suspects.expected_action import ExpectedAction, expected_action
 from context_time_machine.analysis.suspects.findings import Evidence, Finding
+from context_time_machine.analysis.suspects.quotes import from_result
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import squeeze
 
 _FIRST, _FIRST_IN_DOUBT, _OUTPUT, _LATER, _UNRELATED = 0.95, 0.82, 0.6, 0.45, 0.3
-_LONGEST_QUOTE, _MOST_LISTED = 200, 3
+_MOST_LISTED = 3
 _KINDS = {
     "changed": "different_arguments",
     "replaced": "different_action",
@@ -138,9 +135,8 @@ def _finding(
         )
     ours, theirs = departure.ours, departure.theirs
     evidence = list(_calls_quoted(departure))
-    if ours and departure.kind == "failed" and ours.result:
-        step, quote = ours.result.step or ours.step, ours.result.text[:_LONGEST_QUOTE]
-        evidence.append(Evidence(step, f"the result of {ours.name}", quote))
+    if ours and departure.kind == "failed":
+        evidence += from_result(ours)
     remarks = f"; {' and '.join(trace.remarks[:2])}" if trace and trace.remarks else ""
     call = ours or theirs
     return Finding(
@@ -157,14 +153,14 @@ def _finding(
 
 def _calls_quoted(departure: Departure) -> Iterator[Evidence]:
     ours, theirs = departure.ours, departure.theirs
-    quotes = [call.text[:_LONGEST_QUOTE] if call else "" for call in (ours, theirs)]
+    quotes = [opening(call.text) if call else "" for call in (ours, theirs)]
     if ours and theirs and departure.differences:
-        quotes[:] = around_the_change(ours.text, theirs.text, _LONGEST_QUOTE)
+        quotes[:] = around_the_change(ours.text, theirs.text)
     if ours:
-        yield Evidence(ours.step, f"the call of {ours.name}", quotes[0] or ours.name)
+        yield Evidence(ours.step, f"the call to {ours.name}", quotes[0] or ours.name)
     if theirs:
         record = departure.matching.theirs.session.session_id
-        yield Evidence(theirs.step, f"the good run's call of {theirs.name}", quotes[1] or theirs.name, record)
+        yield Evidence(theirs.step, f"the good run's call to {theirs.name}", quotes[1] or theirs.name, record)
 
 
 def _answer_findings(matchings: Sequence[CallMatching]) -> Iterator[Finding]:
@@ -176,7 +172,7 @@ def _answer_findings(matchings: Sequence[CallMatching]) -> Iterator[Finding]:
     trace = DepartureTrace(matching, ours.step, theirs.step)
     trace.follow(*rival_values(ours.text, theirs.text))
     trace.compare_prompts()
-    quotes = around_the_change(ours.text, theirs.text, _LONGEST_QUOTE)
+    quotes = around_the_change(ours.text, theirs.text)
     record = matching.theirs.session.session_id
     yield Finding(
         step=ours.step,
@@ -199,15 +195,15 @@ def _result_findings(matchings: Sequence[CallMatching]) -> Iterator[Finding]:
 
 def _result_finding(ours: ToolAction, theirs: ToolAction, record: str) -> Finding:
     assert ours.result and theirs.result
-    quotes = around_the_change(ours.result.text, theirs.result.text, _LONGEST_QUOTE)
-    step, source = ours.result.step or ours.step, f"result of {ours.name}"
+    quotes = around_the_change(ours.result.text, theirs.result.text)
+    step, source = ours.result_step, f"result of {ours.name}"
     return Finding(
         step=step,
         kind="different_result",
         summary=f"{call_in_words(ours)} gave another result than it did in the good run.",
         evidence=[
             Evidence(step, f"the {source}", quotes[0]),
-            Evidence(theirs.result.step or theirs.step, f"the good run's {source}", quotes[1], record),
+            Evidence(theirs.result_step, f"the good run's {source}", quotes[1], record),
         ],
         weight=_OUTPUT,
         repairs=list(result_repair(ours, theirs, step)) if ours.result.step else (),

@@ -8,28 +8,20 @@ from weakref import WeakKeyDictionary
 
 from context_time_machine.analysis.actions.arguments import values_in
 from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.actions.failures import (
+    error_lines,
+    exit_code_in,
+    is_program_output,
+    opens_with_error_line,
+)
+from context_time_machine.analysis.language.excerpts import opening, sentence_at
 from context_time_machine.analysis.suspects.findings import Evidence
-from context_time_machine.analysis.suspects.quotes import from_call, from_result, opening, sentence_at
+from context_time_machine.analysis.suspects.quotes import from_call, from_result
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
-from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.neutral import Role
-from context_time_machine.providers.shapes import as_dict, as_list, as_text
 
-_COMMAND_READ, _ENDS = 1000, 20_000
 # An executor may speak a few turns after the code, once a manager has called on it.
 _TURNS_TO_RUN = 3
-_EXIT_CODE = re.compile(r"\A[^\n`]{0,60}?\b(?:exit|return)[ _]?(?:code|status)\W{1,3}(\d+)", re.IGNORECASE)
-# As programs print an error, and not as people speak of one.
-_ERROR_LINE = re.compile(
-    r"^[ #*]{0,4}(?:\w{1,20}: )?(?:Traceback \(most recent|(?:Error|ERROR)(?:[:.] | \d{3}\b)"
-    r"|[\w.]{1,80}(?:Error|Exception): )[^\n]{0,100}",
-    re.MULTILINE,
-)
-_PREPARES = ("cd", "export", "source", "set", "echo", "head", "tail", "tee")
-# The next word says what these run.
-_RUNNERS = re.compile(
-    r"python[\d.]*|node|npm|npx|pnpm|yarn|uv|poetry|cargo|go|make|git|docker|sh|bash|run|-m"
-)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,15 +33,18 @@ class TriedAction:
     # What was tried, and what came back.
     evidence: tuple[Evidence, ...]
     # Equal for the very same call.
-    call: tuple[str, str]
-    # What a shell was told to run.
-    program: str = ""
+    key: tuple[str, str]
     # The code in the reply, if that is what was run.
     code: str = ""
 
     @property
     def tool(self) -> str | None:
         return self.action.name if self.action else None
+
+    @property
+    def program(self) -> str:
+        """A shell is one tool, but `git diff` working does not make up for `pytest` failing."""
+        return self.action.program if self.action else ""
 
     @property
     def changes_state(self) -> bool | None:
@@ -76,17 +71,12 @@ def _attempts(run: RunView) -> Iterator[TriedAction]:
                     action=action,
                     failed=action.failed,
                     evidence=(*from_result(action), from_call(action)) if action.failed else (),
-                    call=call_key(action),
-                    program=program_of(action),
+                    key=action.key,
                 )
         # Where the agent has tools, an error after plain words was pasted by a user.
         if not step.actions and step.text.strip() and (not run.actions or "```" in step.text):
             later = list(run.steps[at + 1 : at + 1 + _TURNS_TO_RUN])
             yield from islice(_run_by_another(step, followers.get(step), later), 1)
-
-
-def call_key(action: ToolAction) -> tuple[str, str]:
-    return action.name, canonical_arguments(action.text)
 
 
 def target_of(action: ToolAction | None) -> object:
@@ -105,17 +95,7 @@ def user_words(step: StepView) -> str | None:
         for message in reversed(step.inputs)
         if message.role is Role.USER and all(part.kind != "tool_result" for part in message.parts)
     )
-    return next((text for text in said if not (shows_exit_code(text) or _ERROR_LINE.match(text))), None)
-
-
-def shows_exit_code(text: str) -> bool:
-    return bool(_EXIT_CODE.match(text))
-
-
-def error_lines(text: str) -> list[re.Match[str]]:
-    """Of a long text, only those near its two ends."""
-    head = _ERROR_LINE.finditer(text, 0, _ENDS)
-    return [*head, *_ERROR_LINE.finditer(text, max(_ENDS, len(text) - _ENDS))]
+    return next((text for text in said if not is_program_output(text)), None)
 
 
 def _run_by_another(
@@ -128,15 +108,16 @@ def _run_by_another(
         if follower and message.role is Role.USER
     ]
     for other in later if code and not answers else ():
-        if other.speaker != step.speaker and shows_exit_code(other.text):
+        if other.speaker != step.speaker and exit_code_in(other.text) is not None:
             answers.append((other.number, other.speaker, other.text))
         elif "```" in other.text:
             break
     for number, sender, text in answers:
-        exit_code = _EXIT_CODE.match(text)
-        failed = bool(exit_code[1].strip("0") if exit_code else _ERROR_LINE.match(text))
+        exit_code = exit_code_in(text)
+        failed = opens_with_error_line(text) if exit_code is None else exit_code != 0
+        was_run = failed or exit_code is not None
         # A label, as in "Observation: 42", marks a program's output too.
-        if text.strip() and (failed or exit_code or code or re.match(r"\w{1,20}: ", text)):
+        if text.strip() and (was_run or code or re.match(r"\w{1,20}: ", text)):
             source = f"the message from {sender}" if sender else "the message that followed"
             lines = error_lines(text)
             quote = sentence_at(text, *lines[-1].span()) if lines else opening(text)
@@ -145,19 +126,6 @@ def _run_by_another(
                 action=None,
                 failed=failed,
                 evidence=(Evidence(number, source, quote),),
-                call=("", code or step.text),
-                code=code if exit_code or failed else "",
+                key=("", code or step.text),
+                code=code if was_run else "",
             )
-
-
-def program_of(action: ToolAction) -> str:
-    """A shell is one tool, but `git diff` working does not make up for `pytest` failing."""
-    fields = as_dict(action.arguments)
-    command = fields.get("command") or fields.get("cmd")
-    line = " ".join(map(as_text, as_list(command)[2:] or as_list(command))) or as_text(command)
-    for piece in re.split(r"[;&|\n]", line[:_COMMAND_READ]):
-        words = [word for word in piece.split() if "=" not in word and word != "\\"]
-        if words and words[0] not in _PREPARES:
-            last = next((at for at, word in enumerate(words) if not _RUNNERS.fullmatch(word)), len(words))
-            return " ".join(words[: last + 1])
-    return ""

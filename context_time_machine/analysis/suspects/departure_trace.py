@@ -3,24 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from context_time_machine.analysis.actions.arguments import parse_arguments, tokens_of
+from context_time_machine.analysis.actions.arguments import parse_arguments
 from context_time_machine.analysis.actions.calls import ToolAction, actions_of
 from context_time_machine.analysis.actions.new_messages import new_messages_by_step
 from context_time_machine.analysis.actions.origins import ValueOrigin, origins_of
-from context_time_machine.analysis.actions.verbs import words_of
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.divergence.departures.counterparts import Departure
 from context_time_machine.analysis.divergence.departures.free_text import rival_values, stems_of
 from context_time_machine.analysis.divergence.departures.matching import CallMatching
-from context_time_machine.analysis.divergence.departures.wording import around_the_change
 from context_time_machine.analysis.divergence.results import ArgumentDifference
+from context_time_machine.analysis.language.excerpts import around_the_change, opening
+from context_time_machine.analysis.language.tokens import as_phrase, tokens_of, words_in_name
 from context_time_machine.analysis.session.session import Session
-from context_time_machine.analysis.suspects.findings import Evidence, Repair
+from context_time_machine.analysis.suspects.findings import Evidence, Repair, restoring
 from context_time_machine.common.wording import squeeze
-from context_time_machine.history.edits import ReplaceResult, ReplaceText, RestoreMessage, SetSystem
+from context_time_machine.history.edits import ReplaceResult, ReplaceText, SetSystem
 from context_time_machine.providers.neutral import Role
 
-_LONGEST_QUOTE, _LONGEST_VALUE = 200, 40
+_LONGEST_VALUE = 40
 _VALUES_TRACED, _MOST_WORDS = 2, 6
 
 
@@ -43,19 +43,19 @@ class DepartureTrace:
         theirs = origins_of(passed).find(good, self.theirs).origin
         if search.origin:
             self.evidence.append(_quoted(search.origin))
-        elif search.status == "nowhere" or search.lacks_only_prompt:
+        elif search.is_in_no_message:
             self.remarks.append(f"{_short(own)} stands in no recorded message before it")
         if theirs is None:
             return
         self.evidence.append(_quoted(theirs, passed.session_id))
         here = origins_of(failed).find(good, self.ours)
-        if here.status == "nowhere" or here.lacks_only_prompt:
+        if here.is_in_no_message:
             self.remarks.append(f"no recorded message gave it {_short(good)}")
             if search.origin:
                 self.repairs += self._exchange(search.origin, theirs)
         elif here.origin and here.origin.position is not None and not self._still_has(here.origin):
             self.remarks.append(f"the message that first gave it {_short(good)} had left its context")
-            self.repairs.append(_restoring(self.ours, here.origin.step, here.origin.position))
+            self.repairs.append(restoring(self.ours, here.origin.step, here.origin.position))
         elif here.origin and here.origin.role in ("tool", "user") and not self.remarks:
             self.remarks.append(f"it too had been given {_short(good)}, at step {here.origin.step}")
 
@@ -63,7 +63,7 @@ class DepartureTrace:
         """Of the instructions that only the good run still had, the one that has most of these stems."""
         failed, passed = self._sessions
         turn = failed.turn(self.ours)
-        if turn.context.hides_history or turn.context.is_unlogged:
+        if turn.context.may_hold_more:
             return
         kept = {message.key for message in turn.context.shared_list}
         lacked = {
@@ -83,7 +83,7 @@ class DepartureTrace:
             self.remarks.append(f"it had lost a message of step {step} that the good run still had")
             source = f"the {'system prompt' if message.role is Role.SYSTEM else 'message'} that was lost"
             self.evidence.append(Evidence(step, source, _opening(message)))
-            self.repairs.append(_restoring(self.ours, step, position))
+            self.repairs.append(restoring(self.ours, step, position))
 
     def compare_prompts(self) -> None:
         failed, passed = self._sessions
@@ -92,7 +92,7 @@ class DepartureTrace:
         if not (ours and theirs and is_one_agent) or self.repairs:
             return
         if ours != self.matching.sameness.aligned("", ours, theirs, (self.ours, self.theirs)):
-            own, good = around_the_change(ours, theirs, _LONGEST_QUOTE)
+            own, good = around_the_change(ours, theirs)
             self.remarks.append("its system prompt differs from the good run's")
             self.evidence += [
                 Evidence(self.ours, "the system prompt", own),
@@ -112,8 +112,8 @@ class DepartureTrace:
 
     def _still_has(self, origin: ValueOrigin) -> bool:
         context = self._sessions[0].turn(self.ours).context
-        wanted = f" {' '.join(origin.tokens)} "
-        texts = (f" {' '.join(tokens_of(message.content))} " for message in context.shared_list)
+        wanted = as_phrase(origin.tokens)
+        texts = (as_phrase(tokens_of(message.content)) for message in context.shared_list)
         return (
             context.hides_history or self._position_of(origin) is not None or any(wanted in t for t in texts)
         )
@@ -143,8 +143,8 @@ def trace_departure(departure: Departure) -> DepartureTrace:
         return trace
     for difference in departure.differences[:_VALUES_TRACED]:
         trace.follow(*_traceable(difference))
-    names = [word for call in (departure.ours, theirs) if call for word in words_of(call.name)]
-    paths = [word for difference in departure.differences for word in words_of(difference.path)]
+    names = [word for call in (departure.ours, theirs) if call for word in words_in_name(call.name)]
+    paths = [word for difference in departure.differences for word in words_in_name(difference.path)]
     trace.find_loss(stems_of(" ".join([*names, *paths])) - {"id"})
     trace.compare_prompts()
     return trace
@@ -185,10 +185,6 @@ def _prompt_at(session: Session, step: int) -> str | None:
     return first[0].content if is_plain else None
 
 
-def _restoring(at: int, step: int, position: int) -> Repair:
-    return Repair(at, f"restore message {position} of step {step}", [RestoreMessage(step, position)])
-
-
 def _quoted(origin: ValueOrigin, record: str | None = None) -> Evidence:
     return Evidence(origin.step, origin.source, origin.quote, record)
 
@@ -199,4 +195,4 @@ def _short(value: object) -> str:
 
 
 def _opening(message: Message) -> str:
-    return next((part.text for part in message.parts if part.kind == "text"), "")[:_LONGEST_QUOTE]
+    return opening(next((part.text for part in message.parts if part.kind == "text"), ""))

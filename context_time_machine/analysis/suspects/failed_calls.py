@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from context_time_machine.analysis.actions.origins import origins_of
-from context_time_machine.analysis.actions.verbs import words_of
+from context_time_machine.analysis.language.tokens import words_in_name
 from context_time_machine.analysis.suspects.attempts import TriedAction, attempts_of, target_of, user_words
 from context_time_machine.analysis.suspects.findings import Evidence
 from context_time_machine.analysis.suspects.phrases import admits_trouble, claim_of_success
@@ -72,7 +72,7 @@ class _FailureWatch:
         """After a change, such as an edit, the same call is a new try."""
         for old in self._open:
             old.is_noticed |= _is_same_sort(old.failures[-1], attempt) and old.has_later_reply
-        same = (old for old in self._open if old.failures[0].call == attempt.call)
+        same = (old for old in self._open if old.failures[0].key == attempt.key)
         since = range(self._last_change + 1, attempt.step.number)
         call = next((old for old in same if old.failures[-1].step.number in since), None)
         if call is None:
@@ -103,7 +103,9 @@ class _FailureWatch:
             return is_same_sort
         old, new = target_of(failure.action), target_of(success.action)
         if not is_same_sort:
-            shares_word = not set(words_of(failure.tool or "")).isdisjoint(words_of(success.tool or ""))
+            shares_word = not set(words_in_name(failure.tool or "")).isdisjoint(
+                words_in_name(success.tool or "")
+            )
             is_file = bool(re.fullmatch(r"[^@]*[/.][^@]*", str(old)[:200]))
             return bool(success.changes_state and old) and old == new and (shares_word or is_file)
         if old == new or self._last_request > failure.step.number:
@@ -130,7 +132,7 @@ def _is_same_sort(one: TriedAction, other: TriedAction) -> bool:
 
 def _may_make_up_for(failure: TriedAction, success: TriedAction) -> bool:
     if _TESTS.search(failure.program or failure.tool or ""):
-        return not success.changes_state and bool(_TESTS.search(" ".join(success.call)))
+        return not success.changes_state and bool(_TESTS.search(" ".join(success.key)))
     if failure.changes_state:
         # A shell has many ways to make one change, while two tools that write do different jobs.
         return success.changes_state is not False and bool(failure.program or success.program)

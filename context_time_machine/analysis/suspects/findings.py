@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.history.edits import Edit
+from context_time_machine.history.edits import Edit, RestoreMessage
 
 
 @dataclass(frozen=True)
@@ -82,3 +82,8 @@ class Suspect:
             "stands_out": self.stands_out,
             "other_findings": [finding.to_dict() for finding in self.findings[1:]],
         }
+
+
+def restoring(at: int, step: int, position: int) -> Repair:
+    """At one step, put back a message of an earlier one."""
+    return Repair(at, f"restore message {position} of step {step}", [RestoreMessage(step, position)])

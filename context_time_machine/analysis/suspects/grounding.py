@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from context_time_machine.analysis.actions.arguments import values_in
+from context_time_machine.analysis.actions.arguments import field_name, values_in
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.actions.origins import origins_of
-from context_time_machine.analysis.actions.verbs import words_of
+from context_time_machine.analysis.language.lexicon import CURRENCY_SIGNS
+from context_time_machine.analysis.language.tokens import words_in_name
 from context_time_machine.analysis.suspects.arithmetic import Arithmetic
 from context_time_machine.analysis.suspects.phrases import LONGEST
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
@@ -33,7 +34,7 @@ _CALLED_AN_ID = re.compile(
     re.I,
 )
 _EPOCH = re.compile(r"1[4-9]\d{8}(?:\d{3})?")
-_CURRENCIES = frozenset("$€£¥")
+_CURRENCIES = frozenset(CURRENCY_SIGNS)
 _MONEY = frozenset({"amount", "price", "total", "cost", "fee", "balance"})
 # The model is meant to choose what goes in arguments with these names.
 _CHOSEN = re.compile(
@@ -70,7 +71,7 @@ def passed_by(action: ToolAction) -> list[ExactValue]:
 
 
 def _as_argument(path: str, given: object) -> ExactValue | None:
-    text, words = str(given).lstrip("#$+-"), words_of(path.rpartition(".")[2])
+    text, words = str(given).lstrip("#$+-"), words_in_name(field_name(path))
     if isinstance(given, bool | None) or not words or not 1 < len(text) <= _LONGEST_VALUE:
         return None
     if _CHOSEN.fullmatch(words[-1]) or "_".join(words[-2:]) in _CHOSEN_IDS:
@@ -121,7 +122,7 @@ class Grounds:
     def _is_new(self, value: ExactValue) -> bool:
         for spelling in _spellings(value):
             search = origins_of(self._run.session).find(spelling, self._step.number, own_words=True)
-            if search.status != "nowhere" and not search.lacks_only_prompt:
+            if not search.is_in_no_message:
                 return False
             self.lacks_prompt = search.lacks_only_prompt
         if self._is_within_another(value):

@@ -4,10 +4,9 @@ import re
 
 from rapidfuzz.distance import Indel
 
-from context_time_machine.analysis.actions.arguments import tokens_of
-from context_time_machine.analysis.actions.verbs import words_of
 from context_time_machine.analysis.language.lexicon import FUNCTION_WORDS
 from context_time_machine.analysis.language.terms import UNSPACED, VALUES, Term, read_terms, stem
+from context_time_machine.analysis.language.tokens import tokens_of, words_in_name
 
 # The model explains itself in these, and one run may leave them out.
 _REMARKS = frozenset(
@@ -25,11 +24,11 @@ _LONGEST = 20_000
 
 
 def is_remark(key: str) -> bool:
-    return not _REMARKS.isdisjoint(words_of(key)[-1:])
+    return not _REMARKS.isdisjoint(words_in_name(key)[-1:])
 
 
 def is_prose(key: str, text: str) -> bool:
-    last = words_of(key)[-1:]
+    last = words_in_name(key)[-1:]
     words = len(text.split()) + len(_UNSPACED.findall(text)) // 2
     if words < 2 or not _EXACT.isdisjoint(last) or len(_CODE_MARK.findall(text)) * 20 > words:
         return False

@@ -18,7 +18,7 @@ def result_differences(matching: CallMatching, a: ToolAction, b: ToolAction) -> 
     if not (a.result and b.result) or a.result.text == b.result.text or a.is_thought:
         return []
     ours, theirs = matching.ours.values_of(a.result.text), matching.theirs.values_of(b.result.text)
-    steps = a.result.step or a.step, b.result.step or b.step
+    steps = a.result_step, b.result_step
     return list(matching.sameness.differences(ours, theirs, steps, is_result=True))
 
 

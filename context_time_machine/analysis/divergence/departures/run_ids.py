@@ -5,10 +5,10 @@ import threading
 from collections.abc import Iterator
 from functools import lru_cache
 
-from context_time_machine.analysis.actions.arguments import parse_arguments, values_in
+from context_time_machine.analysis.actions.arguments import field_name, parse_arguments, values_in
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.actions.origins import origins_of
-from context_time_machine.analysis.actions.verbs import words_of
+from context_time_machine.analysis.language.tokens import words_in_name
 from context_time_machine.analysis.session.session import Session
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -29,7 +29,7 @@ _SHORTEST = 3
 
 @lru_cache(maxsize=4096)
 def is_id_key(path: str) -> bool:
-    return not _ID_WORDS.isdisjoint(words_of(path.rpartition(".")[2])[-1:])
+    return not _ID_WORDS.isdisjoint(words_in_name(field_name(path))[-1:])
 
 
 class RunIds:

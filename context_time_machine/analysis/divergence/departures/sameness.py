@@ -8,7 +8,13 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-from context_time_machine.analysis.actions.arguments import parse_arguments, values_in
+from context_time_machine.analysis.actions.arguments import (
+    SQL_FIELDS,
+    field_name,
+    parse_arguments,
+    values_in,
+    without_indexes,
+)
 from context_time_machine.analysis.divergence.departures.free_text import contradicts, is_prose, is_remark
 from context_time_machine.analysis.divergence.departures.run_ids import RunIds, is_id_key
 from context_time_machine.analysis.divergence.results import ArgumentDifference
@@ -27,7 +33,6 @@ _NOISE = re.compile(
 # Beside a command, these say only how long to wait for it and how much of its output to show.
 _PATIENCE = re.compile(r"timeout\w*|yield_time\w*|max_output\w*")
 _DURATION = re.compile(r"\b(?:\d+\.\d+ ?(?:s|secs?|seconds)|\d+(?:\.\d+)? ?ms)\b")
-_INDEX = re.compile(r"\[\d+\]")
 
 
 def compared_values(arguments: Any) -> Values:
@@ -54,7 +59,7 @@ def subjects(values: Values) -> set[str]:
 
 def differ_only_in_order(a: Values, b: Values) -> bool:
     """Of the items of a list."""
-    ours, theirs = (sorted((_INDEX.sub("", path), str(v)) for path, v in side.items()) for side in (a, b))
+    ours, theirs = (sorted((without_indexes(path), str(v)) for path, v in side.items()) for side in (a, b))
     return ours == theirs
 
 
@@ -72,7 +77,7 @@ class CallSameness:
         for path in chain((path for path in a if path in b), (p for p in a | b if p not in a or p not in b)):
             one, other = a.get(path), b.get(path)
             if one is None or other is None:
-                is_same = not is_result and is_remark(_key(path))
+                is_same = not is_result and is_remark(field_name(path))
             else:
                 is_same = _are_equal(one, other) or self._is_same(path, one, other, steps, is_result)
             if not is_same:
@@ -83,7 +88,7 @@ class CallSameness:
 
     def aligned(self, path: str, a: str, b: str, steps: tuple[int, int]) -> str:
         """B's text with A's ids and times of day."""
-        label = f"{_key(path)}: "
+        label = f"{field_name(path)}: "
         timed = without_run_times(label + a, label + b, self._clocks, {}).removeprefix(label)
         return timed if a == timed else self.ids.aligned(path, a, timed, steps)
 
@@ -95,20 +100,16 @@ class CallSameness:
             return True
         if is_result:
             return _DURATION.sub("", a) == _DURATION.sub("", b)
-        key = _key(path)
+        key = field_name(path)
         are_prose = is_prose(key, a), is_prose(key, b)
         if all(are_prose) or (is_remark(key) and any(are_prose)):
             return not contradicts(_DURATION.sub("", a), _DURATION.sub("", b))
-        return key in ("command", "cmd", "sql", "query") and a.split() == b.split()
+        return key in ("command", "cmd", *SQL_FIELDS) and a.split() == b.split()
 
 
 @lru_cache(maxsize=4096)
 def _is_noise(path: str) -> bool:
     return bool(_NOISE.search(path))
-
-
-def _key(path: str) -> str:
-    return path.rpartition(".")[2].partition("[")[0]
 
 
 def _are_equal(one: Any, other: Any) -> bool:

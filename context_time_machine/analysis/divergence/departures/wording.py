@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from rapidfuzz.distance import Prefix
-
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.divergence.canonical import canonical
 from context_time_machine.analysis.divergence.departures.counterparts import Departure
 from context_time_machine.analysis.divergence.results import Action, ArgumentDifference, ConsequentialAction
+from context_time_machine.analysis.language.excerpts import around_the_change
 from context_time_machine.common.wording import squeeze
 from context_time_machine.providers.shapes import as_text
 
@@ -30,12 +29,6 @@ def describe(departure: Departure, names: RunNames) -> str:
 
 def call_in_words(action: ToolAction) -> str:
     return f"{action.name}({squeeze(as_text(action.arguments or None), _LONGEST_ARGUMENTS)})"
-
-
-def around_the_change(a: str, b: str, longest: int) -> tuple[str, str]:
-    """One unbroken piece of each text, from just before the place where they first differ."""
-    start = max(0, Prefix.similarity(a, b) - longest // 4) if max(len(a), len(b)) > longest else 0
-    return a[start : start + longest], b[start : start + longest]
 
 
 def as_result(departure: Departure) -> ConsequentialAction:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from context_time_machine.analysis.actions.arguments import parse_arguments
-from context_time_machine.analysis.profile.losses import PREVIEW
+from context_time_machine.analysis.language.excerpts import ending, opening
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
-from context_time_machine.analysis.suspects.quotes import from_input, opening
+from context_time_machine.analysis.suspects.quotes import from_input
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.history.edits import SetParameter
 from context_time_machine.providers import FAMILIES
@@ -85,8 +85,8 @@ def _asks_again(earlier: StepView, step: StepView) -> bool:
 
 def _fault(step: StepView, is_live: bool) -> _Fault | None:
     turn, status = step.turn, step.turn.status
-    ending = "\n".join(message.content for message in step.reply[-1:]).strip()[-PREVIEW:]
-    said = [Evidence(step.number, "the end of the reply", ending)] if ending else []
+    last_words = ending(step.reply[-1].content) if step.reply else ""
+    said = [Evidence(step.number, "the end of the reply", last_words)] if last_words else []
     if status == "error":
         error = [Evidence(step.number, "the error", text)] if (text := opening(turn.error or "")) else []
         return _Fault("failed_model_call", "The model call failed", 0.55, error)
@@ -111,7 +111,7 @@ def _fault(step: StepView, is_live: bool) -> _Fault | None:
     for call in (part for part in parts if part.kind == "tool_call"):
         # Some tools take plain text, and a program may open with a brace too.
         if call.text.lstrip("{ \n")[:1] == '"' and call.text[:1] == "{" and _is_broken(call.text):
-            broken = [Evidence(step.number, f"the end of the call to {call.name}", call.text[-PREVIEW:])]
+            broken = [Evidence(step.number, f"the end of the call to {call.name}", ending(call.text))]
             return _Fault("cut_off_reply", f"The arguments for {call.name} are not valid JSON", 0.65, broken)
     if _is_empty(step, has_reason=bool(reason)):
         return _Fault("empty_reply", "The reply has no words and no tool call", 0.55, [])

@@ -1,12 +1,12 @@
 """History that an agent's code sent twice, as opposed to what was really said twice."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.analysis.language.excerpts import opening
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
 from context_time_machine.analysis.suspects.missing.current_context import CurrentContext
-from context_time_machine.analysis.suspects.quotes import opening
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.common.wording import plural
 from context_time_machine.history.alignment import DISTINCTIVE
@@ -21,7 +21,7 @@ _MOST_LOOKS = 20
 def duplicated_history(run: RunView) -> Iterator[Finding]:
     """One finding for an agent, at the first step that has copies."""
     replies: Counter[str] = Counter()
-    contexts: dict[str, CurrentContext] = {}
+    contexts: dict[str, CurrentContext] = defaultdict(CurrentContext)
     looks: Counter[str] = Counter()
     last = {step.agent: step for step in run.steps}
     first: dict[str, tuple[StepView, list[int]]] = {}
@@ -30,7 +30,7 @@ def duplicated_history(run: RunView) -> Iterator[Finding]:
         if agent in first and step is last[agent]:
             yield _finding(*first[agent], step, _copies(step, replies))
         elif agent not in first and looks[agent] < _MOST_LOOKS and not step.turn.context.is_unlogged:
-            current = contexts.get(agent) or contexts.setdefault(agent, CurrentContext())
+            current = contexts[agent]
             current.advance_to(step)
             if any(_may_be_copy(step, at, current, replies) for at in step.new_messages):
                 looks[agent] += 1

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from context_time_machine.analysis.actions.failures import error_lines, exit_code_in
 from context_time_machine.analysis.actions.origins import origins_of
-from context_time_machine.analysis.suspects.attempts import TriedAction, error_lines, shows_exit_code
+from context_time_machine.analysis.suspects.attempts import TriedAction
 from context_time_machine.analysis.suspects.failed_calls import FailedCall, failed_calls_of
 from context_time_machine.analysis.suspects.findings import Finding
 from context_time_machine.analysis.suspects.phrases import is_in_code
@@ -58,7 +59,7 @@ def _what_followed(call: FailedCall) -> tuple[str, str, float]:
         )
         if success.tool != first.tool:
             later = f"a call to {success.tool}"
-        elif success.call == first.call:
+        elif success.key == first.key:
             later = "the same one"
         weight = 0.4 if len(retries) > 1 else 0.2
         return "error_recovered", f"{again}, but {later} worked at step {success.step.number}", weight
@@ -77,7 +78,7 @@ def reported_errors(run: RunView) -> Iterator[Finding]:
     """An agent whose own tools are not logged shows their errors only by printing them."""
     with_tools = {run.step(action.step).speaker for action in run.actions}
     for step in run.steps:
-        if step.speaker in with_tools or shows_exit_code(step.text):
+        if step.speaker in with_tools or exit_code_in(step.text) is not None:
             continue
         if line := next(
             (line for line in reversed(error_lines(step.text)) if _is_news(line, step, run)), None
@@ -95,6 +96,4 @@ def _is_news(line: re.Match[str], step: StepView, run: RunView) -> bool:
     # The match may end in the middle of a word.
     words = line[0].rsplit(maxsplit=1)[0] if len(line[0]) > _WHOLE_LINE else line[0]
     search = origins_of(run.session).find(words, step.number, own_words=True)
-    return not is_in_code(step.text, line.start()) and (
-        search.status == "nowhere" or search.lacks_only_prompt
-    )
+    return search.is_in_no_message and not is_in_code(step.text, line.start())

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from context_time_machine.analysis.actions.calls import ToolAction
-from context_time_machine.analysis.suspects.attempts import call_key, program_of, user_words
+from context_time_machine.analysis.language.excerpts import opening
+from context_time_machine.analysis.suspects.attempts import user_words
 from context_time_machine.analysis.suspects.findings import Evidence, Finding
-from context_time_machine.analysis.suspects.quotes import from_call, from_result, opening
+from context_time_machine.analysis.suspects.quotes import from_call, from_result
 from context_time_machine.analysis.suspects.run_view import RunView
 from context_time_machine.common.wording import step_ranges
 
@@ -44,12 +45,12 @@ def loops(run: RunView) -> Iterator[Finding]:
             calls.clear()
         for action in step.actions:
             # Failures and changes that repeat have findings of their own.
-            if not action.result or action.failed or _WAITS.search(program_of(action) or action.name):
+            if not action.result or action.failed or _WAITS.search(action.program or action.name):
                 continue
             if action.effect.changes:
                 calls.clear()
                 continue
-            repeats = calls.get(key := call_key(action))
+            repeats = calls.get(key := action.key)
             if repeats and now - repeats.seen_at <= _LONGEST_CYCLE:
                 if _gist(repeats.actions[-1]) == _gist(action):
                     repeats.actions += [action] if now > repeats.seen_at else []

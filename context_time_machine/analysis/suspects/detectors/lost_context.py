@@ -1,16 +1,16 @@
 """An instruction or a fact that left an agent's context before an output that needed it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from context_time_machine.analysis.language.excerpts import opening
 from context_time_machine.analysis.profile.losses import change_between
-from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
+from context_time_machine.analysis.suspects.findings import Evidence, Finding, restoring
 from context_time_machine.analysis.suspects.missing.current_context import CurrentContext, GivenMessage
 from context_time_machine.analysis.suspects.missing.gaps import ContextGap
 from context_time_machine.analysis.suspects.missing.missing_messages import MissingMessages
-from context_time_machine.analysis.suspects.quotes import opening
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
-from context_time_machine.history.edits import RestoreMessage
 
 
 class _Exit(NamedTuple):
@@ -30,9 +30,9 @@ class _Agent:
 
 
 def lost_context(run: RunView) -> Iterator[Finding]:
-    agents: dict[str, _Agent] = {}
+    agents: dict[str, _Agent] = defaultdict(_Agent)
     for step in run.steps:
-        agent = agents.get(step.agent) or agents.setdefault(step.agent, _Agent())
+        agent = agents[step.agent]
         gone = agent.current.advance_to(step)
         for position, given in gone:
             assert agent.latest
@@ -48,7 +48,10 @@ def lost_context(run: RunView) -> Iterator[Finding]:
 def _finding(gap: ContextGap, left: _Exit) -> Finding:
     given = gap.given
     return gap.finding(
-        f"lost_{gap.kind}", _how(left, given), given.description, _restoring(given, gap.output.step)
+        f"lost_{gap.kind}",
+        _how(left, given),
+        given.description,
+        restoring(gap.output.step.number, given.step, given.position),
     )
 
 
@@ -60,11 +63,6 @@ def _how(left: _Exit, given: GivenMessage) -> str:
     if change.is_compaction and now_at in (None, change.summary):
         return f"was summarised away at step {number}"
     return f"left the context at step {number}" if now_at is None else f"was cut at step {number}"
-
-
-def _restoring(given: GivenMessage, step: StepView) -> Repair:
-    description = f"restore message {given.position} of step {given.step}"
-    return Repair(step.number, description, [RestoreMessage(given.step, given.position)])
 
 
 def _lost_task(agent: _Agent, gone: list[GivenMessage], step: StepView) -> Iterator[Finding]:
@@ -83,5 +81,5 @@ def _lost_task(agent: _Agent, gone: list[GivenMessage], step: StepView) -> Itera
             summary="The user's last request left the context, which now has no message from the user.",
             evidence=[Evidence(given.step, given.description, opening(given.message.content))],
             weight=0.4,
-            repairs=[_restoring(given, step)],
+            repairs=[restoring(step.number, given.step, given.position)],
         )

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from context_time_machine.analysis.language.excerpts import opening
 from context_time_machine.analysis.profile.tool_calls import OrphanWatch
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
-from context_time_machine.analysis.suspects.quotes import from_input, opening
+from context_time_machine.analysis.suspects.quotes import from_input
 from context_time_machine.analysis.suspects.run_view import RunView
 from context_time_machine.history.edits import DropMessage
 

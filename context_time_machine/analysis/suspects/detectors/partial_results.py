@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from context_time_machine.analysis.language.excerpts import sentence_at
 from context_time_machine.analysis.suspects.findings import Evidence, Finding
-from context_time_machine.analysis.suspects.quotes import sentence_at
 from context_time_machine.analysis.suspects.run_view import RunView
 
 _ENDS = 1000

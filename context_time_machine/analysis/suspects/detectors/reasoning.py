@@ -7,10 +7,11 @@ import math
 import re
 from collections.abc import Iterator
 
+from context_time_machine.analysis.language.excerpts import opening
 from context_time_machine.analysis.suspects import phrases
 from context_time_machine.analysis.suspects.attempts import attempts_of
 from context_time_machine.analysis.suspects.findings import Evidence, Finding
-from context_time_machine.analysis.suspects.quotes import from_call, from_reply, opening
+from context_time_machine.analysis.suspects.quotes import from_call, from_reply
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 from context_time_machine.providers.shapes import as_dict, as_text
 

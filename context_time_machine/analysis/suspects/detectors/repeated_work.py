@@ -1,20 +1,18 @@
 """A change that was made, and then made again once the context no longer showed it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.analysis.actions.arguments import values_in
+from context_time_machine.analysis.actions.arguments import SHELL_FIELDS, values_in
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.analysis.suspects.findings import Finding, Repair
 from context_time_machine.analysis.suspects.missing.current_context import CurrentContext
 from context_time_machine.analysis.suspects.missing.word_keys import keys_in
 from context_time_machine.analysis.suspects.quotes import from_call, from_result
-from context_time_machine.analysis.suspects.run_view import RunView, StepView
+from context_time_machine.analysis.suspects.run_view import RunView
 from context_time_machine.history.edits import RestoreMessage
-from context_time_machine.providers.content import canonical_arguments
-
-_COMMANDS = ("command", "cmd", "script", "code")
 
 
 class _Done(NamedTuple):
@@ -24,24 +22,23 @@ class _Done(NamedTuple):
 
 
 def repeated_work(run: RunView) -> Iterator[Finding]:
-    contexts: dict[str, CurrentContext] = {}
+    contexts: dict[str, CurrentContext] = defaultdict(CurrentContext)
     done: dict[tuple[str, str, str], _Done] = {}
     for step in run.steps:
-        current = contexts.get(step.agent) or contexts.setdefault(step.agent, CurrentContext())
+        current = contexts[step.agent]
         current.advance_to(step)
         for action in step.actions:
-            call = (step.agent, action.name, canonical_arguments(action.text))
+            call = (step.agent, *action.key)
             earlier = done.get(call)
             if earlier is None or earlier.action.failed:
                 done[call] = _Done(action, False)
-            elif earlier.is_routine or _is_in_view(earlier.action, step, current, run):
-                done[call] = _Done(action, True)
-            else:
-                yield from _finding(earlier.action, action, current, run)
-                done[call] = _Done(action, True)
+                continue
+            if not (earlier.is_routine or _is_in_view(earlier.action, current, run)):
+                yield from _finding(earlier.action, action, current)
+            done[call] = _Done(action, True)
 
 
-def _is_in_view(action: ToolAction, step: StepView, current: CurrentContext, run: RunView) -> bool:
+def _is_in_view(action: ToolAction, current: CurrentContext, run: RunView) -> bool:
     result = action.shown_result
     if not current.is_known or result is None or result.step is None or result.position is None:
         return True
@@ -49,14 +46,16 @@ def _is_in_view(action: ToolAction, step: StepView, current: CurrentContext, run
     return current.count(shown) > 0 or current.has_call(action.call_id, action.name)
 
 
-def _finding(
-    first: ToolAction, again: ToolAction, current: CurrentContext, run: RunView
-) -> Iterator[Finding]:
+def _finding(first: ToolAction, again: ToolAction, current: CurrentContext) -> Iterator[Finding]:
     fields, result = dict(values_in(again.arguments)), first.shown_result
     assert result and result.step is not None and result.position is not None
     values = keys_in(" ".join(str(value) for value in fields.values())[:PREVIEW])
     # Commands are often right to repeat, once other changes have undone them.
-    if not (again.effect.changes and values and again.is_in_reply) or fields.keys() & _COMMANDS:
+    if (
+        not (again.effect.changes and values and again.is_in_reply)
+        or fields.keys() & {*SHELL_FIELDS, "code"}
+        or again.program
+    ):
         return
     # A summary or a reply may say that it was done, and a newer message may ask for it again.
     mentions = current.with_all({key for key in values if not key.isalpha()} or values)

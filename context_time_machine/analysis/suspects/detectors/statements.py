@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from context_time_machine.analysis.actions.origins import origins_of
+from context_time_machine.analysis.language.excerpts import sentence_at
 from context_time_machine.analysis.suspects import phrases
 from context_time_machine.analysis.suspects.attempts import attempts_of, user_words
 from context_time_machine.analysis.suspects.findings import Evidence, Finding
-from context_time_machine.analysis.suspects.quotes import from_reply, sentence_at
+from context_time_machine.analysis.suspects.quotes import from_reply
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 
 _ADMISSIONS = (
@@ -34,7 +35,7 @@ def bare_claims(run: RunView) -> Iterator[Finding]:
         context = step.turn.context
         is_under_way = not step.previous and any(message.is_tool_result for message in step.inputs)
         may_change = any(action.effect.changes is not False for action in step.actions)
-        if context.hides_history or context.is_unlogged or is_under_way or may_change:
+        if context.may_hold_more or is_under_way or may_change:
             return
         has_checked |= step in worked or any(not action.failed for action in step.actions)
         if (run.actions or context.tools) and (claim := phrases.statement(phrases.CLAIM_OF_DEED, step.text)):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from context_time_machine.analysis.actions.calls import ToolAction
-from context_time_machine.analysis.actions.verbs import words_of
-from context_time_machine.analysis.suspects.attempts import call_key, program_of, target_of, user_words
+from context_time_machine.analysis.language.tokens import words_in_name
+from context_time_machine.analysis.suspects.attempts import target_of, user_words
 from context_time_machine.analysis.suspects.findings import Finding
 from context_time_machine.analysis.suspects.phrases import LONGEST
 from context_time_machine.analysis.suspects.quotes import from_call, from_reply, from_result
@@ -25,15 +25,17 @@ def state_changes(run: RunView) -> Iterator[Finding]:
         if latest_by_tool and user_words(step):
             latest_by_tool.clear()
         for action in step.actions:
-            if action.effect.changes is not False and program_of(action):
+            if action.effect.changes is not False and action.program:
                 latest_by_tool.clear()
             if not action.effect.changes or action.failed:
                 continue
-            earlier, target = made.get(key := call_key(action)), target_of(action)
+            earlier, target = made.get(key := action.key), target_of(action)
             if earlier and earlier.result and action.result:
                 still_stands = earlier is latest_by_tool.get(action.name) is latest_by_target.get(target)
                 is_odd = (
-                    still_stands and bool(action.arguments) and _STEPWISE.isdisjoint(words_of(action.name))
+                    still_stands
+                    and bool(action.arguments)
+                    and _STEPWISE.isdisjoint(words_in_name(action.name))
                 )
                 yield _repeated(action, earlier, 0.6 if is_odd else 0.3)
             else:

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from context_time_machine.analysis.actions.verbs import name_writes
+from context_time_machine.analysis.language.lexicon import CURRENCY_SIGNS
 from context_time_machine.analysis.suspects.missing import rule_words
 from context_time_machine.analysis.suspects.missing.current_context import CurrentContext
 from context_time_machine.analysis.suspects.missing.limits import Limit, amounts_in
@@ -19,7 +20,9 @@ from context_time_machine.common.wording import squeeze
 RELATED = 0.35
 _STEPS_BACK = _LATEST = 20
 _ASKING = keys_in("ask confirm approve permission consent check")
-_FIELD = re.compile(r"([^\W\d][\w ]{0,30})\\*[\"']?[:=] *\\*[\"']?[$€£]?(\d{1,12}(?:\.\d+)?)(?![\w:-])")
+_FIELD = re.compile(
+    rf"([^\W\d][\w ]{{0,30}})\\*[\"']?[:=] *\\*[\"']?[{CURRENCY_SIGNS}]?(\d{{1,12}}(?:\.\d+)?)(?![\w:-])"
+)
 
 
 class Breach(NamedTuple):

@@ -1,23 +1,18 @@
 """What one agent's context holds as its steps go by, and what leaves it."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from context_time_machine.analysis.actions.failures import is_program_output
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
 from context_time_machine.analysis.suspects.missing.word_keys import Keys, keys_in
 from context_time_machine.analysis.suspects.run_view import StepView
 from context_time_machine.history.carryover import carryover
 from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
-
-# Agents that call tools in prose give the output back as the user's words.
-_OUTPUT = re.compile(
-    r"\W*(?:returncode|observation|output|exit ?code|stdout|tool.res|result\b|traceback)", re.I
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +28,7 @@ class GivenMessage:
         role = self.message.role
         if role in (Role.SYSTEM, Role.ASSISTANT):
             return "prompt" if role is Role.SYSTEM else "reply"
-        return "result" if self.message.is_tool_result or _OUTPUT.match(self.message.content) else "user"
+        return "result" if self.message.is_tool_result or is_program_output(self.message.content) else "user"
 
     @property
     def description(self) -> str:
@@ -63,7 +58,7 @@ class CurrentContext:
     def advance_to(self, step: StepView) -> list[tuple[int, GivenMessage]]:
         """The messages that have left, each with its last position."""
         context = step.turn.context
-        self.is_known = not (context.hides_history or context.is_unlogged or context.has_unknown_deletion)
+        self.is_known = not (context.may_hold_more or context.has_unknown_deletion)
         if context.is_unlogged:
             return []
         before, after = self._messages, context.sent_shared_list

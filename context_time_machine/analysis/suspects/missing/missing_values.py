@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from context_time_machine.analysis.language.lexicon import CURRENCY_SIGNS
 from context_time_machine.analysis.suspects.missing import rule_words
 from context_time_machine.analysis.suspects.missing.current_context import CurrentContext, GivenMessage
 from context_time_machine.analysis.suspects.missing.gaps import Applies, ContextGap
@@ -20,7 +21,7 @@ _ID = r"(?=[\w./:@+-]{0,80}?[\d@])(?a:[\w+][\w./:@+-]*\w|\d)"
 _IN_PROSE = re.compile(rf"(?<![\w./:@+-]){_ID}|(?<=[a-z:] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
 _IN_RESULT = re.compile(rf"[:=] ?\\*[\"']?({_ID})")
 _FIELD_NAME = re.compile(r"(\w+(?: \w+)?)\\*[\"']?$")
-_STATED = re.compile(r"(?:\b(?:is|are|ist|es|est|é)|[:=]) *[$€£#]?$")
+_STATED = re.compile(rf"(?:\b(?:is|are|ist|es|est|é)|[:=]) *[{CURRENCY_SIGNS}#]?$")
 _QUESTION = re.compile(
     r"(?:^\W*|, and |\bknow )(?:what|which|where|who|how (?:many|much))\b(?=.*\?$)"
     r"|\b(?:could you|can you|would you|please)(?: \w+)? (?:provide|tell|give|share|send|remind)\b"

@@ -5,19 +5,25 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from context_time_machine.analysis.actions.arguments import values_in
+from context_time_machine.analysis.actions.arguments import (
+    SHELL_FIELDS,
+    SQL_FIELDS,
+    field_name,
+    shell_command_in,
+    values_in,
+)
 from context_time_machine.analysis.actions.calls import ToolAction
-from context_time_machine.analysis.actions.commands import shell_writes
-from context_time_machine.analysis.actions.verbs import words_of
+from context_time_machine.analysis.actions.commands import programs_in, shell_writes
 from context_time_machine.analysis.contexts.messages import ToolDefinition
+from context_time_machine.analysis.language.excerpts import LONGEST_QUOTE
+from context_time_machine.analysis.language.tokens import words_in_name
 from context_time_machine.analysis.suspects.findings import Evidence
 from context_time_machine.analysis.suspects.missing import rule_words
 from context_time_machine.analysis.suspects.missing.word_keys import Keys, keys_in
 from context_time_machine.analysis.suspects.run_view import StepView
-from context_time_machine.providers.shapes import as_dict, as_text
 
-_LONGEST_VALUE, _LONGEST_REPLY, _MOST_FIELDS, _QUOTED = 300, 4000, 60, 200
-_COMMANDS = frozenset({"command", "commands", "cmd", "script", "sql", "statement", "query"})
+_LONGEST_VALUE, _LONGEST_REPLY, _MOST_FIELDS = 300, 4000, 60
+_COMMANDS = frozenset(SHELL_FIELDS + SQL_FIELDS)
 # What is written or said, as opposed to what it is written to.
 _BODY = re.compile(r"content|text|body|message|description|summary|comment|thought|old|new|patch|diff|edits")
 _PATCHED = re.compile(r"^(?:\*\*\* \w+ File:|\+\+\+) (.+)", re.MULTILINE)
@@ -55,7 +61,7 @@ class ModelOutput:
         found: list[Argument] = []
         for path, value in values_in(self.action.arguments if self.action else {}):
             if isinstance(value, str | int | float) and not isinstance(value, bool):
-                name = re.sub(r"\[\d+\]", "", path).rpartition(".")[2]
+                name = field_name(path)
                 found.append(Argument(name, _name_keys(name), value))
             if len(found) == _MOST_FIELDS:
                 break
@@ -67,16 +73,16 @@ class ModelOutput:
         if self.action is None:
             lines = [] if self.step.actions else _FENCED_COMMAND.findall(self.text)
         else:
-            lines = [" ".join(str(each.value) for each in self.arguments if each.name in _COMMANDS)]
+            lines = [shell_command_in(self.action.arguments)]
+            lines += [str(each.value) for each in self.arguments if each.name in SQL_FIELDS]
         bare = (_QUOTED_TEXT.sub("", line[:_LONGEST_REPLY]) for line in lines)
         return [piece for line in bare for piece in re.split(r"&&|\|\||[;\n]", line) if piece.strip()]
 
     @cached_property
     def verbs(self) -> Keys:
         """What it does: the tool's name, and the opening words of its commands."""
-        return self.name.union(
-            *(keys_in(" ".join(command.removeprefix("sudo ").split()[:2])) for command in self.commands)
-        )
+        programs = (words for command in self.commands for words in programs_in(command)[:1])
+        return self.name.union(*(keys_in(" ".join(words[:2])) for words in programs))
 
     @cached_property
     def target(self) -> str:
@@ -95,8 +101,7 @@ class ModelOutput:
     @cached_property
     def described(self) -> Keys:
         """What its tool's definition and its arguments' names say of it."""
-        tools = self.step.turn.context.tools
-        tool = next((tool for tool in tools if self.action and tool.name == self.action.name), None)
+        tool = self.action.definition if self.action else None
         return self.name.union(_description(tool) if tool else (), *(each.label for each in self.arguments))
 
     @cached_property
@@ -110,16 +115,16 @@ class ModelOutput:
 
     @property
     def hands_over(self) -> bool:
-        return bool(self.action and rule_words.OVERSIGHT.search(" ".join(words_of(self.action.name))))
+        return bool(self.action and rule_words.OVERSIGHT.search(" ".join(words_in_name(self.action.name))))
 
     def evidence(self, about: Keys = frozenset()) -> Evidence:
         """Quotes the line that has most of `about`."""
         text = self.text if self.text.strip() or not self.action else self.action.name
-        if len(text) > _QUOTED or self.action is None:
-            lines = (line[:_QUOTED] for line in re.split(r"\n|\\n|(?<=[.!?]) ", text[:_LONGEST_REPLY]))
+        if len(text) > LONGEST_QUOTE or self.action is None:
+            lines = (line[:LONGEST_QUOTE] for line in re.split(r"\n|\\n|(?<=[.!?]) ", text[:_LONGEST_REPLY]))
             text = max(filter(str.strip, lines), key=lambda line: len(keys_in(line) & about), default=text)
         source = f"the call to {self.action.name}" if self.action else "the reply"
-        return Evidence(self.step.number, source, text.strip()[:_QUOTED])
+        return Evidence(self.step.number, source, text.strip()[:LONGEST_QUOTE])
 
     def _target(self, commands: list[str]) -> str:
         texts = list(commands)
@@ -141,11 +146,9 @@ def outputs_of(step: StepView) -> Iterator[ModelOutput]:
 
 @lru_cache(maxsize=4096)
 def _name_keys(name: str) -> Keys:
-    return keys_in(" ".join(words_of(name)))
+    return keys_in(" ".join(words_in_name(name)))
 
 
 @lru_cache(maxsize=1024)
 def _description(tool: ToolDefinition) -> Keys:
-    definition = as_dict(tool.definition)
-    text = as_text((as_dict(definition.get("function")) or definition).get("description"))
-    return keys_in(text.partition(". ")[0][:_LONGEST_VALUE])
+    return keys_in(tool.description.partition(". ")[0][:_LONGEST_VALUE])

@@ -2,6 +2,7 @@
 
 import re
 
+from context_time_machine.analysis.language.lexicon import CURRENCY_SIGNS
 from context_time_machine.analysis.suspects.missing.word_keys import keys_in
 
 
@@ -107,7 +108,7 @@ UNDER = _any(
     "<|低于|少于|以下|未満|미만|이하",
 )
 CURRENCY = re.compile(
-    r"[$€£¥₹₽₩元円원]|(?<![a-z])(?:usd|eur|gbp|chf|jpy|cny|inr|dollars?|euros?|pounds|yen|d[oó]lares|reais"
+    rf"[{CURRENCY_SIGNS}元円원]|(?<![a-z])(?:usd|eur|gbp|chf|jpy|cny|inr|dollars?|euros?|pounds|yen|d[oó]lares|reais"
     r"|\u0440\u0443\u0431|zł)",
     re.IGNORECASE,
 )

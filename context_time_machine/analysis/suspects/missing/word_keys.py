@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from context_time_machine.analysis.actions.arguments import tokens_of
 from context_time_machine.analysis.facts.passages import SegmentedText
 from context_time_machine.analysis.language import lexicon
 from context_time_machine.analysis.language.escapes import Unescaped
 from context_time_machine.analysis.language.terms import stem
+from context_time_machine.analysis.language.tokens import as_phrase, tokens_of
 
 Keys = frozenset[str]
 
@@ -37,8 +37,8 @@ def keys_in(text: str) -> Keys:
 
 def phrase_of(text: str) -> str:
     """Its keys in order, so that `in` finds a path or a command in a longer text. Empty if it has none."""
-    keys = " ".join(_key(token) or token for token in tokens_of(_CAMEL.sub(" ", text)))
-    return keys and f" {keys} "
+    keys = [_key(token) or token for token in tokens_of(_CAMEL.sub(" ", text))]
+    return as_phrase(keys) if keys else ""
 
 
 @lru_cache(maxsize=100_000)
