@@ -40,8 +40,6 @@ SPENDING: list[click.Parameter] = [
     flag("fresh", "Use no sample that an earlier run has paid for."),
 ]
 _ONE_STEP: list[click.Parameter] = [
-    *CHECKS,
-    flag("samples", "How often each experiment is sent.  [default: 10]", "K", type=int),
     *SPENDING,
     flag("system", "Use this system prompt, in the control too.", "TEXT"),
     flag("model", "Ask another model, in the control too.", "NAME"),
@@ -53,11 +51,15 @@ _ONE_STEP: list[click.Parameter] = [
 WHY_FLAGS: list[click.Parameter] = [
     flag("regex", "The fact is a regular expression."),
     flag("embedding-model", "As for `fact`.", "NAME"),
+    *CHECKS,
+    flag("samples", "How often each experiment is sent.  [default: 10]", "K", type=int),
     *_ONE_STEP,
 ]
 BLAME_FLAGS: list[click.Parameter] = [
     flag("against", "A good run, whose differences are tried first.", "REC"),
     flag("against-step", "Its step to compare with.  [default: the one that lines up]", "N", type=int),
+    *CHECKS,
+    flag("samples", "How often a fix is sent to confirm it.  [default: until it is clear]", "K", type=int),
     *_ONE_STEP,
 ]
 

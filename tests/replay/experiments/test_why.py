@@ -1,3 +1,4 @@
+import json
 """`why` with a check."""
 
 import shlex
@@ -133,9 +134,10 @@ def test_an_empty_reply_passes_no_negation(provider):
     assert tallies(why(1, expect=None, expect_not="us-east", samples=1)) == {"control": (0, 1)}
 
 
-def test_the_next_command_keeps_a_simulated_limit_and_drops_a_login(provider):
+def test_the_next_command_keeps_a_simulated_limit_and_drops_a_login(provider, tmp_path):
     history = [*told(FACT), *chatter(30), QUESTION]
-    session = tm.load(history, model="gpt-4o", limit=100)
+    (log := tmp_path / "run.json").write_text(json.dumps({"model": "gpt-4o", "messages": history}))
+    session = tm.load(log, limit=100)
     url = provider.url.replace("//", "//me:hunter2@")
     command = tm.why(session, 32, FACT, base_url=url).next_command
     assert command.endswith(f"--base-url {provider.url} --limit 100")
