@@ -1,6 +1,6 @@
-import json
 """`why` with a check."""
 
+import json
 import shlex
 import sys
 from itertools import cycle
