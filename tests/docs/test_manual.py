@@ -20,7 +20,8 @@ from tests.support.records import ROOT
 
 DOCS = ROOT / "docs"
 CODING_GUIDE = DOCS / "guides" / "coding-agent.md"
-SUPPORT_PAGES = sorted({DOCS / "tutorial.md", *DOCS.glob("guides/*.md")} - {CODING_GUIDE})
+REAL_GUIDE = DOCS / "guides" / "real-failure.md"
+SUPPORT_PAGES = sorted({DOCS / "tutorial.md", *DOCS.glob("guides/*.md")} - {CODING_GUIDE, REAL_GUIDE})
 QUESTION = "Go on? [y/N] "
 
 
@@ -74,6 +75,15 @@ def check_command(command, *lines):
 def test_each_command_prints_what_the_page_says(examples, monkeypatch, page):
     monkeypatch.chdir(examples / "support")
     follow(page.read_text())
+
+
+def test_the_readme_opens_with_what_the_demo_prints(examples, demo):
+    follow((ROOT / "README.md").read_text().partition("## Your own agent")[0])
+
+
+def test_the_real_failure_is_explained_as_the_guide_says(examples, public_data):
+    shutil.copy(public_data / "tau_bench" / "gpt-4o-airline.json", ".")
+    follow(REAL_GUIDE.read_text())
 
 
 @pytest.mark.parametrize("agent", ["plain_agent.py", "sdk_agent.py"])
