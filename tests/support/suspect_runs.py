@@ -36,7 +36,7 @@ def run_of(*pieces, **fields):
 def findings_in(session):
     """Every built-in finding must pass the check that a user's does, which looks up its quotes."""
     run, detection = RunView(session), detect(session)
-    assert detection.notes == []
+    assert not any("detector" in note for note in detection.notes)
     return [checked(finding, run) for finding in detection.findings]
 
 

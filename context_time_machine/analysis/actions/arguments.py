@@ -12,7 +12,10 @@ from context_time_machine.providers.shapes import as_dict, as_list, as_text
 # The arguments that hold what a shell or a database is to run.
 SHELL_FIELDS = ("command", "cmd", "commands", "script")
 SQL_FIELDS = ("sql", "statement", "query")
+# The last word in the name of an argument that names a file.
+FILE_FIELDS = ("path", "file", "filename")
 
+_TRACKING = re.compile(r"idempotency\w*|(?:\w+_)?(?:nonce|(?:trace|correlation|span)_?id)", re.IGNORECASE)
 _DEEPEST = 40
 _INDEX = re.compile(r"\[\d+\]")
 
@@ -46,6 +49,11 @@ def without_indexes(path: str) -> str:
 def field_name(path: str) -> str:
     """The last name in a path."""
     return without_indexes(path).rpartition(".")[2]
+
+
+def is_tracking_field(path: str) -> bool:
+    """Its value is made up for the one call, and says nothing of what the call does."""
+    return bool(_TRACKING.fullmatch(field_name(path)))
 
 
 def fields_of(arguments: Any) -> dict[str, Any]:

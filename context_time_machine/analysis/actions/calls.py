@@ -8,10 +8,16 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from context_time_machine.analysis.actions.arguments import parse_arguments, shell_command_in
-from context_time_machine.analysis.actions.commands import main_program
+from context_time_machine.analysis.actions.commands import answers_by_exit_code, main_program, speaks_of_tests
 from context_time_machine.analysis.actions.effects import StateChange, is_thought, state_change
-from context_time_machine.analysis.actions.failures import says_it_failed
+from context_time_machine.analysis.actions.failures import (
+    has_exit_code_1,
+    says_it_failed,
+    says_it_was_refused,
+    says_tests_failed,
+)
 from context_time_machine.analysis.actions.new_messages import new_messages_by_step
+from context_time_machine.analysis.actions.verbs import is_for_notes
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
 from context_time_machine.analysis.files.history import FileHistory
 from context_time_machine.analysis.session.index import RecordIndex
@@ -91,8 +97,28 @@ class ToolAction:
         """False too if there is no result."""
         if self.result is None:
             return False
-        is_marked = self.result.is_error or (self.run is not None and self.run.status == "error")
-        return is_marked or says_it_failed(self.result.text)
+        text = self.result.text
+        # A tool that fetches a test report has not failed because the tests did.
+        if self.runs_tests and says_tests_failed(text) and (self.program or self.effect.changes is not False):
+            return True
+        if self.program and has_exit_code_1(text) and answers_by_exit_code(shell_command_in(self.arguments)):
+            return False
+        if (
+            self.result.is_error
+            or (self.run is not None and self.run.status == "error")
+            or says_it_failed(text)
+        ):
+            return True
+        return says_it_was_refused(text, f"{self.name} {self.text}") and bool(self.effect.changes)
+
+    @property
+    def runs_tests(self) -> bool:
+        return speaks_of_tests(self.program or self.name)
+
+    @property
+    def is_note(self) -> bool:
+        """It writes something down, and is seldom what the task is about."""
+        return is_for_notes(self.name)
 
     @property
     def was_discarded(self) -> bool:

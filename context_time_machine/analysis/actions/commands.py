@@ -26,6 +26,9 @@ _RUNNERS = re.compile(
     r"python[\d.]*|node|npm|npx|pnpm|yarn|uv|poetry|cargo|go|make|git|docker|sh|bash|run|-m"
 )
 _LONGEST_NAME = 100
+# These exit with 1 to say "no match" or "they differ".
+_ANSWERING = word_set("grep egrep fgrep rg ag diff cmp test [ [[ which pgrep")
+_TESTS = re.compile(r"(?<![a-z])(?:(?:py|unit|vi|run)?tests?|jest)(?![a-z])|Tests?\b")
 # Programs whose first word after the options says what they do.
 _WITH_SUBCOMMANDS = word_set(
     """git gh npm pnpm yarn pip pip3 uv poetry cargo go apt apt-get brew conda docker kubectl helm terraform
@@ -88,6 +91,15 @@ def main_program(command: str) -> str:
             last = next((at for at, word in enumerate(words) if not _RUNNERS.fullmatch(word)), len(words))
             return " ".join(words[: last + 1])[:_LONGEST_NAME]
     return ""
+
+
+def speaks_of_tests(text: str) -> bool:
+    return bool(_TESTS.search(text))
+
+
+def answers_by_exit_code(command: str) -> bool:
+    programs = programs_in(command)
+    return bool(programs) and programs[-1][0] in _ANSWERING and shell_writes(command) is False
 
 
 def script_given_to_shell(words: list[str]) -> str | None:

@@ -31,6 +31,8 @@ _METHODS = {
 }
 # A tool that only reads may still keep a log or a cache.
 _HOUSEKEEPING = re.compile(r"^/dev/|\.(?:log|lock|pyc|tmp)$|cache|(?:^|/)logs?(?:/|$)", re.IGNORECASE)
+# An editor views files too, whatever verb its name has.
+_EDITOR = re.compile("editor|edit.?tool", re.IGNORECASE)
 _PROGRESS = ("pending", "in_progress", "completed", "done", "todo", "cancelled")
 
 
@@ -38,7 +40,7 @@ _PROGRESS = ("pending", "in_progress", "completed", "done", "todo", "cancelled")
 class StateChange:
     # None if it is unknown.
     changes: bool | None
-    # How we know, as a clause: "its name says so".
+    # How we know, as a clause: "judging by its name".
     reason: str
     # Only `record` and `definition` are evidence. The others are signs, and may be wrong.
     basis: Literal["record", "definition", "command", "wording"] = "wording"
@@ -52,7 +54,7 @@ def is_thought(name: str, arguments: Any) -> bool:
     """A tool in which the model thinks aloud, or keeps its own checklist."""
     if verbs.is_for_thinking(name):
         return True
-    if {"todo", "todos", "todowrite", "plan"}.isdisjoint(words_in_name(name)):
+    if not any(word == "plan" or word.startswith("todo") for word in words_in_name(name)):
         return False
     items = [item for value in as_dict(arguments).values() for item in as_list(value)]
     return bool(items) and all(as_dict(item).get("status") in _PROGRESS for item in items)
@@ -70,7 +72,7 @@ def state_change(
         return StateChange(True, deed, "record")
     # The record does not show a change to the program's own memory, so reads settle only an open case.
     if signs.changes is None and system_calls and all(map(_only_reads, system_calls)):
-        return StateChange(False, "the record shows only reads", "record")
+        return StateChange(False, "as the record shows only reads", "record")
     return signs
 
 
@@ -84,15 +86,15 @@ def _deeds(
         if call.operation == "append" and looks_harmless:
             journals.append(path)
         elif call.operation in _FILE_WRITES and not _HOUSEKEEPING.search(call.subject):
-            yield f"the record shows `{call}`"
+            yield f"as the record shows `{call}`"
         elif call.operation == "http" and _METHODS.get(method := as_text(call.arguments.get("method"))):
             if method != "POST" or not looks_harmless:
-                yield f"it sent a {method} request"
+                yield f"as it sent a {method} request"
         elif call.operation == "run" and _command_writes(call.arguments.get("command")):
-            yield f"it ran `{call.subject}`"
+            yield f"as it ran `{call.subject}`"
     for path in changed_paths:
         if not _HOUSEKEEPING.search(path) and not any(journal.endswith(path) for journal in journals):
-            yield f"it changed {path}"
+            yield f"as it changed {path}"
 
 
 def _only_reads(call: SystemCall) -> bool:
@@ -105,27 +107,27 @@ def _by_signs(name: str, arguments: Any, definition: dict[str, Any]) -> StateCha
     definition = as_dict(definition.get("function")) or definition
     hints = as_dict(definition.get("annotations"))
     if isinstance(is_read_only := hints.get("readOnlyHint"), bool):
-        return StateChange(not is_read_only, "its definition says so", "definition")
+        return StateChange(not is_read_only, "judging by its definition", "definition")
     if hints.get("destructiveHint") is True:
-        return StateChange(True, "its definition says so", "definition")
+        return StateChange(True, "judging by its definition", "definition")
     if is_thought(name, arguments):
-        return StateChange(False, "it only holds the model's own notes")
+        return StateChange(False, "as it only holds the model's own notes")
     fields = as_dict(arguments)
     by_name = verbs.name_writes(name)
-    if (found := _operation_writes(fields)) is not None and (by_name is None or "editor" in name.lower()):
-        return StateChange(found, "its arguments say so")
+    if (found := _operation_writes(fields)) is not None and (by_name is None or _EDITOR.search(name)):
+        return StateChange(found, "judging by its arguments")
     if by_name:
-        return StateChange(True, "its name says so")
+        return StateChange(True, "judging by its name")
     if program := _program_in(name, arguments):
         return program
     for found, reason in (
-        (by_name, "its name says so"),
-        (verbs.description_writes(as_text(definition.get("description"))), "its description says so"),
-        (verbs.name_may_write(name), "its name suggests it"),
+        (by_name, "judging by its name"),
+        (verbs.description_writes(as_text(definition.get("description"))), "judging by its description"),
+        (verbs.name_may_write(name), "judging by its name"),
     ):
         if found is not None:
             return StateChange(found, reason)
-    return StateChange(None, "nothing shows what it does")
+    return StateChange(None, "as nothing shows what it does")
 
 
 def _operation_writes(fields: dict[str, Any]) -> bool | None:
@@ -145,7 +147,7 @@ def _program_in(name: str, arguments: Any) -> StateChange | None:
     fields = fields_of(arguments)
     for key in SQL_FIELDS:
         if "search" not in words and (found := commands.sql_writes(as_text(fields.get(key)))) is not None:
-            return StateChange(found, "its SQL says so")
+            return StateChange(found, "judging by its SQL")
     if command := shell_command_in(arguments):
         found = commands.shell_writes(command)
     elif words & {"run", "exec", "execute", "execution", "python", "interpreter"} and fields.get("code"):
@@ -154,7 +156,7 @@ def _program_in(name: str, arguments: Any) -> StateChange | None:
         return None
     if found is None and verbs.name_writes(name) is False:
         return None
-    reason = "it runs a program that may do anything" if found is None else "its command says so"
+    reason = "as it runs a program that may do anything" if found is None else "judging by its command"
     return StateChange(found, reason, "command")
 
 

@@ -4,16 +4,21 @@ import re
 from typing import Any
 
 from context_time_machine.analysis.actions.arguments import parse_arguments
+from context_time_machine.analysis.language.tokens import words_in_name
+from context_time_machine.providers.shapes import as_dict, as_list
 
 _OPENING, _ENDS = 300, 20_000
 _OPENS_WITH_ERROR = re.compile(
     r"[\s\"'\[<(*#❌⚠\ufe0f]*(?:tool[ _](?:use[ _]|call[ _]|execution[ _])?)?(?:"
     r"(?:error|exception|fatal|failed|failure|erreur|fehler|erro|errore|fout|ошибка)"
+    r"(?!:? ?(?:none|null|false|0)\W*$| handling\b| logging\b| reporting\b| tracking\b)"
     r"(?:\s*(?:[:!\]>)]|-\s|\Z)|\s+(?:\d{3}\b|(?:in|on|at|to|while|when|with|during|code|from|al|\w+ing)\b))"
     r"|错误|失败|エラー|오류|traceback \(most recent|(?-i:[\w.]*[a-z](?:Error|Exception))[:(]"
     r"|an? (?:\w+ )?(?:error|exception) (?:has )?occurred|(?:unable to|could not|couldn't|cannot) \w"
-    r"|(?:permission|access) denied|unauthori[sz]ed\b|forbidden\b|invalid \w|unknown tool\b"
-    r"|(?:\w+ ){0,2}(?:timed out|failed)(?:[.:!]| after| with|\Z)|http(?:/[\d.]+)? [45]\d\d\b"
+    r"|(?:permission|access) denied|unauthori[sz]ed\b|forbidden\b|(?:invalid|insufficient) \w"
+    r"|unknown tool\b|(?:!doctype|html)\b(?s:.*?)<(?:title|h1)>[45]\d\d "
+    r"|(?:(?!(?:0|no|none|nothing|zero) )\w+ ){0,2}(?:timed out|failed)(?:[.!]|:(?! ?0\b)| after| with|\Z)"
+    r"|http(?:/[\d.]+)? [45]\d\d\b"
     r")",
     re.IGNORECASE,
 )
@@ -33,6 +38,13 @@ _OUTPUT_LABEL = re.compile(
     r"\W{0,8}(?:observation|output|stdout|stderr|(?:tool.)?result|tool.response)s?\b(?: \w+){0,3} ?[:>\]\n]",
     re.IGNORECASE,
 )
+_NO_ERROR = ("none", "null", "false", "0", "ok", "no error")
+_FAILED_TESTS = re.compile(
+    r"^[= ]*(?:Tests?:? +)?[1-9]\d* (?:failed|failing|errors? in)\b|^FAILED \(|^test result: FAILED|^FAIL$",
+    re.MULTILINE,
+)
+_REFUSAL = re.compile(r"(declin|reject|den|refus|block)i?ed|(fail)ed", re.IGNORECASE)
+_EXIT_CODE_1 = re.compile(r"(?:exit|return|with)[ _]?(?:code|status)\W{1,3}1\b", re.IGNORECASE)
 _FAILED = ("error", "failed", "failure")
 
 
@@ -43,6 +55,22 @@ def says_it_failed(result: str) -> bool:
     if (code := exit_code_in(text)) is not None:
         return code != 0
     return bool(_OPENS_WITH_ERROR.match(text[:_OPENING]))
+
+
+def says_tests_failed(output: str) -> bool:
+    """By a test runner's closing count, since a pipe or a tool may hide its exit code."""
+    return bool(_FAILED_TESTS.search(output[-_OPENING:]))
+
+
+def says_it_was_refused(result: str, call: str) -> bool:
+    """For a change. "Rejected" is no failure of a call that is meant to reject something."""
+    status = as_dict(parse_arguments(result)).get("status") if result.startswith("{") else None
+    found = _REFUSAL.fullmatch(status) if isinstance(status, str) else None
+    return found is not None and not re.search(rf"(?<![a-z]){found[1] or found[2]}", call, re.IGNORECASE)
+
+
+def has_exit_code_1(result: str) -> bool:
+    return bool(_EXIT_CODE_1.search(result, 0, _OPENING))
 
 
 def exit_code_in(text: str) -> int | None:
@@ -72,11 +100,8 @@ def _fields_say_failed(fields: dict[str, Any]) -> bool:
         named.setdefault("exitcode", metadata.get("exit_code"))
     if named.get("success") is False or named.get("ok") is False or named.get("iserror") is True:
         return True
-    if (
-        named.get("error")
-        or named.get("exception")
-        or (isinstance(named.get("errors"), list) and named["errors"])
-    ):
+    errors = [named.get("error"), named.get("exception"), *as_list(named.get("errors"))]
+    if any(error and str(error).lower() not in _NO_ERROR for error in errors):
         return True
     if any(isinstance(code := named.get(name), int) and code for name in ("returncode", "exitcode")):
         return True
@@ -84,5 +109,5 @@ def _fields_say_failed(fields: dict[str, Any]) -> bool:
     if isinstance(status, int):
         return 400 <= status < 600
     # A record that was looked up may have a status of its own, such as a failed build's, and then has an id.
-    has_id = any(name.endswith("id") for name in named)
+    has_id = any(words_in_name(name)[-1:] in (["id"], ["uuid"]) for name in fields)
     return isinstance(status, str) and status.lower() in (_FAILED[:1] if has_id else _FAILED)

@@ -27,7 +27,8 @@ _WRITES = _ALWAYS_WRITES | word_set(
     crear eliminar borrar actualizar enviar cancelar guardar reservar pagar modificar agregar reembolsar
     criar excluir atualizar salvar créer creer supprimer modifier envoyer annuler enregistrer réserver
     reserver payer ajouter rembourser erstelle erstellen lösche löschen loeschen ändern aendern aktualisieren
-    sende senden stornieren storniere speichern buche buchen bezahlen erstatten crea elimina aggiorna invia
+    sende senden stornieren storniere speichern buche buchen bezahlen erstatten erstatte
+    auslösen ausloesen ausstellen überweisen ueberweisen crea elimina aggiorna invia
     annulla prenota"""
 )
 # These are often nouns, as in `order_status`, or as often harmless.
@@ -43,7 +44,14 @@ _INFORMATION = word_set(
     """status info information details detail history policy policies summary stats statistics balance price
     prices availability eligibility options exists weather forecast calculator reader viewer finder"""
 )
-_THOUGHTS = word_set("think thinking thought thoughts reflect reflection scratchpad sequentialthinking")
+_THOUGHTS = word_set("think thinking thought thoughts reflect reflection scratchpad")
+_NOTES = word_set("note notes notiz nota memo todo todos bookmark memory")
+# With one of these, a note is a document of the business, as a credit note is.
+_DOCUMENTS = word_set("credit debit delivery release promissory")
+_DESTROYS = word_set("delete remove destroy erase purge wipe terminate truncate")
+_MAY_DESTROY = word_set("close drop clear kill revoke rm rmdir shred")
+# Doing one of these twice goes two steps further.
+_STEPWISE = word_set("click press type move turn toggle next increase decrease")
 _GIVING = word_set("return provide give display tell report")
 _UNSPACED = re.compile(
     "(查询|获取|搜索|查找|查看|读取|计算|検索|取得|照会)"
@@ -54,7 +62,27 @@ _OPENING_WORDS = 6
 
 def is_for_thinking(name: str) -> bool:
     words = words_in_name(name)
-    return not _THOUGHTS.isdisjoint(words) and _WRITES.isdisjoint(words)
+    is_thinking = any(word in _THOUGHTS or word.endswith("thinking") for word in words)
+    return is_thinking and _WRITES.isdisjoint(words)
+
+
+def is_for_notes(name: str) -> bool:
+    words = words_in_name(name)
+    return not _NOTES.isdisjoint(words) and (_DOCUMENTS | _DESTROYS).isdisjoint(words)
+
+
+def name_destroys(name: str) -> bool | None:
+    """None if its verb is as often routine, as in `close_ticket`."""
+    words = words_in_name(name)
+    return True if not _DESTROYS.isdisjoint(words) else False if _MAY_DESTROY.isdisjoint(words) else None
+
+
+def is_stepwise(name: str) -> bool:
+    return not _STEPWISE.isdisjoint(words_in_name(name))
+
+
+def name_creates(name: str) -> bool:
+    return not {"create", "add", "new", "bump", "tag", "release", "publish"}.isdisjoint(words_in_name(name))
 
 
 @lru_cache(maxsize=1024)

@@ -101,8 +101,8 @@ class DivergenceFinder:
                 message_diff=message_diff_of(rows),
                 rows=rows,
             )
-        opening = [f"At step {lead.step}, {describe(lead, RunNames('A', 'B'))}."] if lead else []
-        summary = " ".join([*opening, summary_of(result, deciding, answered_at), *runs.run_problems()])
+        opening = f"At step {lead.step}, {describe(lead, RunNames('A', 'B'))}.\n" if lead else ""
+        summary = opening + " ".join([summary_of(result, deciding, answered_at), *runs.run_problems()])
         return replace(result, summary=summary, notes=[*meaning.notes, *runs.notes()]), runs
 
 

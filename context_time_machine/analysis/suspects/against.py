@@ -26,7 +26,7 @@ from context_time_machine.analysis.suspects.departure_trace import (
 )
 from context_time_machine.analysis.suspects.expected_action import ExpectedAction, expected_action
 from context_time_machine.analysis.suspects.findings import Evidence, Finding
-from context_time_machine.analysis.suspects.quotes import from_result
+from context_time_machine.analysis.suspects.quotes import from_result, result_label
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import squeeze
 
@@ -137,12 +137,11 @@ def _finding(
     evidence = list(_calls_quoted(departure))
     if ours and departure.kind == "failed":
         evidence += from_result(ours)
-    remarks = f"; {' and '.join(trace.remarks[:2])}" if trace and trace.remarks else ""
     call = ours or theirs
     return Finding(
         step=departure.step,
         kind=_KINDS[departure.kind],
-        summary=f"{describe(departure, names)}{remarks}.",
+        summary=" ".join([f"{describe(departure, names)}.", *(trace.remarks[:2] if trace else ())]),
         # The summary names both calls, so where their values came from tells more.
         evidence=list(dict.fromkeys([*(trace.evidence if trace else ()), *evidence])),
         weight=weight,
@@ -160,7 +159,7 @@ def _calls_quoted(departure: Departure) -> Iterator[Evidence]:
         yield Evidence(ours.step, f"the call to {ours.name}", quotes[0] or ours.name)
     if theirs:
         record = departure.matching.theirs.session.session_id
-        yield Evidence(theirs.step, f"the good run's call to {theirs.name}", quotes[1] or theirs.name, record)
+        yield Evidence(theirs.step, f"the call to {theirs.name}", quotes[1] or theirs.name, record)
 
 
 def _answer_findings(matchings: Sequence[CallMatching]) -> Iterator[Finding]:
@@ -170,17 +169,21 @@ def _answer_findings(matchings: Sequence[CallMatching]) -> Iterator[Finding]:
         return
     matching, theirs = pairs[0]
     trace = DepartureTrace(matching, ours.step, theirs.step)
-    trace.follow(*rival_values(ours.text, theirs.text))
+    own, good = rival_values(ours.text, theirs.text)
+    trace.follow(own, good)
+    summary = "The final answer differs from the good run's."
+    if own and good:
+        summary = f"The final answer has {squeeze(own, 40)} where the good run's has {squeeze(good, 40)}."
     trace.compare_prompts()
     quotes = around_the_change(ours.text, theirs.text)
     record = matching.theirs.session.session_id
     yield Finding(
         step=ours.step,
         kind="different_answer",
-        summary="; ".join(["The final answer differs from the good run's", *trace.remarks[:1]]) + ".",
+        summary=" ".join([summary, *trace.remarks[:1]]),
         evidence=[
             Evidence(ours.step, "the answer", quotes[0]),
-            Evidence(theirs.step, "the good run's answer", quotes[1], record),
+            Evidence(theirs.step, "the answer", quotes[1], record),
             *trace.evidence,
         ],
         weight=_OUTPUT,
@@ -196,14 +199,14 @@ def _result_findings(matchings: Sequence[CallMatching]) -> Iterator[Finding]:
 def _result_finding(ours: ToolAction, theirs: ToolAction, record: str) -> Finding:
     assert ours.result and theirs.result
     quotes = around_the_change(ours.result.text, theirs.result.text)
-    step, source = ours.result_step, f"result of {ours.name}"
+    step = ours.result_step
     return Finding(
         step=step,
         kind="different_result",
         summary=f"{call_in_words(ours)} gave another result than it did in the good run.",
         evidence=[
-            Evidence(step, f"the {source}", quotes[0]),
-            Evidence(theirs.result_step, f"the good run's {source}", quotes[1], record),
+            Evidence(step, result_label(ours), quotes[0]),
+            Evidence(theirs.result_step, result_label(theirs), quotes[1], record),
         ],
         weight=_OUTPUT,
         repairs=list(result_repair(ours, theirs, step)) if ours.result.step else (),

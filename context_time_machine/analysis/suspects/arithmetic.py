@@ -17,8 +17,8 @@ _NUMBER = re.compile(
     r"|(?:\d{1,3}(?:,\d{3}){1,4}|\d{1,12})(?:\.\d{1,20})?)(?![\d_]|[:/-]\d)"
 )
 _WORD = re.compile(r"[^\W\d]+")
-# Small counts, and the steps between units.
-_FACTORS = (*range(2, 13), 24, 60, 100, 1000, 1024, 3600, 10**6)
+# Small counts, and the steps between units. Ten is left out, since it is what a lost decimal point gives.
+_FACTORS = (*range(2, 10), 11, 12, 24, 60, 100, 1000, 1024, 3600, 10**6)
 _CENT = 0.00501
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from weakref import WeakKeyDictionary
 
-from context_time_machine.analysis.actions.arguments import values_in
+from context_time_machine.analysis.actions.arguments import FILE_FIELDS, values_in
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.actions.failures import (
     error_lines,
@@ -47,6 +47,10 @@ class TriedAction:
         return self.action.program if self.action else ""
 
     @property
+    def runs_tests(self) -> bool:
+        return bool(self.action and self.action.runs_tests)
+
+    @property
     def changes_state(self) -> bool | None:
         return self.action.effect.changes if self.action else None
 
@@ -82,7 +86,7 @@ def _attempts(run: RunView) -> Iterator[TriedAction]:
 def target_of(action: ToolAction | None) -> object:
     """What a call acts on: the file that it names, or else its first argument that is not prose."""
     values = list(values_in(action.arguments)) if action else []
-    files = (value for path, value in values if path.lower().endswith(("path", "file", "filename")))
+    files = (value for path, value in values if path.lower().endswith(FILE_FIELDS))
     return next(chain(files, (value for _, value in values if " " not in str(value))), None)
 
 

@@ -16,6 +16,7 @@ from context_time_machine.analysis.language.excerpts import around_the_change, o
 from context_time_machine.analysis.language.tokens import as_phrase, tokens_of, words_in_name
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.suspects.findings import Evidence, Repair, restoring
+from context_time_machine.analysis.suspects.quotes import result_label
 from context_time_machine.common.wording import squeeze
 from context_time_machine.history.edits import ReplaceResult, ReplaceText, SetSystem
 from context_time_machine.providers.neutral import Role
@@ -31,7 +32,7 @@ class DepartureTrace:
     matching: CallMatching
     ours: int
     theirs: int
-    # Clauses, each about the failed run.
+    # Sentences, each about the failed run.
     remarks: list[str] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
     repairs: list[Repair] = field(default_factory=list)
@@ -42,22 +43,22 @@ class DepartureTrace:
         search = origins_of(failed).find(own, self.ours)
         theirs = origins_of(passed).find(good, self.theirs).origin
         if search.origin:
-            self.evidence.append(_quoted(search.origin))
+            self.evidence.append(_quoted(search.origin, failed))
         elif search.is_in_no_message:
-            self.remarks.append(f"{_short(own)} stands in no recorded message before it")
+            self.remarks.append(f"No recorded message had given this run {_short(own)}.")
         if theirs is None:
             return
-        self.evidence.append(_quoted(theirs, passed.session_id))
+        self.evidence.append(_quoted(theirs, passed, passed.session_id))
         here = origins_of(failed).find(good, self.ours)
         if here.is_in_no_message:
-            self.remarks.append(f"no recorded message gave it {_short(good)}")
+            self.remarks.append(f"No recorded message had given this run {_short(good)}.")
             if search.origin:
                 self.repairs += self._exchange(search.origin, theirs)
         elif here.origin and here.origin.position is not None and not self._still_has(here.origin):
-            self.remarks.append(f"the message that first gave it {_short(good)} had left its context")
+            self.remarks.append(f"The message with {_short(good)} had left this run's context.")
             self.repairs.append(restoring(self.ours, here.origin.step, here.origin.position))
         elif here.origin and here.origin.role in ("tool", "user") and not self.remarks:
-            self.remarks.append(f"it too had been given {_short(good)}, at step {here.origin.step}")
+            self.remarks.append(f"This run was given {_short(good)} too, at step {here.origin.step}.")
 
     def find_loss(self, about: set[str]) -> None:
         """Of the instructions that only the good run still had, the one that has most of these stems."""
@@ -80,7 +81,7 @@ class DepartureTrace:
         ]
         if lost and not self.repairs:
             step, position, message = max(lost, key=lambda found: lacked[found[2].key])
-            self.remarks.append(f"it had lost a message of step {step} that the good run still had")
+            self.remarks.append(f"This run had lost a message of step {step} that the good run still had.")
             source = f"the {'system prompt' if message.role is Role.SYSTEM else 'message'} that was lost"
             self.evidence.append(Evidence(step, source, _opening(message)))
             self.repairs.append(restoring(self.ours, step, position))
@@ -93,10 +94,10 @@ class DepartureTrace:
             return
         if ours != self.matching.sameness.aligned("", ours, theirs, (self.ours, self.theirs)):
             own, good = around_the_change(ours, theirs)
-            self.remarks.append("its system prompt differs from the good run's")
+            self.remarks.append("The two runs had different system prompts.")
             self.evidence += [
                 Evidence(self.ours, "the system prompt", own),
-                Evidence(self.theirs, "the good run's system prompt", good, passed.session_id),
+                Evidence(self.theirs, "the system prompt", good, passed.session_id),
             ]
             self.repairs.append(Repair(self.ours, "use the good run's system prompt", [SetSystem(theirs)]))
 
@@ -185,8 +186,9 @@ def _prompt_at(session: Session, step: int) -> str | None:
     return first[0].content if is_plain else None
 
 
-def _quoted(origin: ValueOrigin, record: str | None = None) -> Evidence:
-    return Evidence(origin.step, origin.source, origin.quote, record)
+def _quoted(origin: ValueOrigin, session: Session, record: str | None = None) -> Evidence:
+    call = _answered_call(session, origin) if origin.role == "tool" else None
+    return Evidence(origin.step, result_label(call) if call else origin.source, origin.quote, record)
 
 
 def _short(value: object) -> str:

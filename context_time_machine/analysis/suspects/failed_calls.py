@@ -4,6 +4,8 @@ import re
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
+from context_time_machine.analysis.actions.arguments import values_in
+from context_time_machine.analysis.actions.commands import speaks_of_tests
 from context_time_machine.analysis.actions.origins import origins_of
 from context_time_machine.analysis.language.tokens import words_in_name
 from context_time_machine.analysis.suspects.attempts import TriedAction, attempts_of, target_of, user_words
@@ -14,7 +16,6 @@ from context_time_machine.analysis.suspects.run_view import RunView, StepView
 
 # This bounds the work for each later call.
 _MOST_OPEN = 100
-_TESTS = re.compile(r"(?<![a-z])(?:(?:py|unit|vi|run)?tests?|jest)(?![a-z])|Tests?\b")
 
 
 @dataclass(eq=False)
@@ -31,6 +32,8 @@ class FailedCall:
     has_later_reply: bool = False
     # A reply that claimed success while it stood.
     false_claim: Evidence | None = None
+    # It is not known to be a change, and the success that was claimed may be that of one that had worked.
+    is_beside_the_point: bool = False
 
 
 def failed_calls_of(run: RunView) -> list[FailedCall]:
@@ -53,11 +56,14 @@ class _FailureWatch:
         # Those since the user last spoke, of which no reply has said anything.
         self._unmentioned: deque[FailedCall] = deque(maxlen=_MOST_OPEN)
         self._last_request = self._last_change = -1
+        # Since the user last spoke.
+        self._has_made_change = False
 
     def see(self, step: StepView, attempts: list[TriedAction]) -> None:
         for call in self._open if step.reply else ():
             call.has_later_reply = True
-        if self._open and user_words(step):
+        if (self._open or self._has_made_change) and user_words(step):
+            self._has_made_change = False
             self._last_request = step.number
             self._unmentioned.clear()
         if self._unmentioned and step.text:
@@ -65,8 +71,11 @@ class _FailureWatch:
         for attempt in attempts:
             if attempt.failed:
                 self._fail(attempt)
-            elif self._open:
+                continue
+            if self._open:
                 self._succeed(attempt)
+            if attempt.action and attempt.changes_state and not attempt.action.is_note:
+                self._has_made_change = True
 
     def _fail(self, attempt: TriedAction) -> None:
         """After a change, such as an edit, the same call is a new try."""
@@ -108,11 +117,14 @@ class _FailureWatch:
             )
             is_file = bool(re.fullmatch(r"[^@]*[/.][^@]*", str(old)[:200]))
             return bool(success.changes_state and old) and old == new and (shares_word or is_file)
-        if old == new or self._last_request > failure.step.number:
+        if self._last_request > failure.step.number:
             return True
         # Asked to refund two orders, the agent does not mend one refund by making the other.
         origins = origins_of(self._run.session)
-        return not all(origins.find(target, failure.step.number).origin for target in (old, new))
+        return not any(
+            all(origins.find(value, failure.step.number).origin for value in pair)
+            for pair in ([(old, new)] if old != new else _values_if_mostly_changed(failure, success))
+        )
 
     def _read_reply(self, step: StepView, *, is_answer: bool) -> None:
         if admits_trouble(step.text):
@@ -121,7 +133,12 @@ class _FailureWatch:
             self._unmentioned.clear()
         elif is_answer and (claim := claim_of_success(step.text)):
             standing = [call for call in self._unmentioned if not (call.success or call.may_be_made_up_for)]
-            if standing:
+            for call in standing if self._has_made_change else ():
+                failure = call.failures[-1]
+                call.is_beside_the_point = not (
+                    failure.changes_state or failure.program or failure.runs_tests
+                )
+            if standing := [call for call in standing if not call.is_beside_the_point]:
                 standing[-1].false_claim = from_reply(step, *claim)
             self._unmentioned.clear()
 
@@ -130,9 +147,16 @@ def _is_same_sort(one: TriedAction, other: TriedAction) -> bool:
     return (one.tool, one.program) == (other.tool, other.program)
 
 
+def _values_if_mostly_changed(one: TriedAction, other: TriedAction) -> list[tuple[object, object]]:
+    """A retry puts a value or two right. A call that changes most of them is about something else."""
+    old, new = (dict(values_in(each.action.arguments)) if each.action else {} for each in (one, other))
+    changed = [(old[path], new[path]) for path in old if path in new and str(old[path]) != str(new[path])]
+    return [pair for pair in changed if isinstance(pair[0], str)] if 2 * len(changed) > len(old) else []
+
+
 def _may_make_up_for(failure: TriedAction, success: TriedAction) -> bool:
-    if _TESTS.search(failure.program or failure.tool or ""):
-        return not success.changes_state and bool(_TESTS.search(" ".join(success.key)))
+    if failure.runs_tests:
+        return not success.changes_state and speaks_of_tests(" ".join(success.key))
     if failure.changes_state:
         # A shell has many ways to make one change, while two tools that write do different jobs.
         return success.changes_state is not False and bool(failure.program or success.program)

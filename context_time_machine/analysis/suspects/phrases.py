@@ -2,6 +2,9 @@
 
 import re
 
+from context_time_machine.analysis.language.lexicon import FOREIGN_WORDS, FUNCTION_WORDS
+from context_time_machine.analysis.language.tokens import tokens_of
+
 # A reply is read only so far, which bounds the time that one huge reply takes.
 LONGEST = 20_000
 # A reply that reports success does so early. Further on, such words are mostly quoted.
@@ -23,7 +26,7 @@ _SUCCESS = _any_of(
     r"(?:i|we)(?:'ve| have)?(?: now| just)? (?:fixed|updated|created|saved|added|changed|completed|resolved)",
     r"(?:'ve|have|i|was|were|is|are)(?: now| just)?"
     rf" (?:{_DEEDS}|completed?|confirmed|done|fixed|saved|updated)",
-    r"tests? (?:now |all |are )?pass(?:es|ed|ing)?|works now|now works",
+    r"tests? (?:now |all |are )?pass(?:es|ed|ing)?|works now|now works|(?:is|are) now (?:live|running)",
     r"erfolgreich|avec succès|con éxito|correctamente|exitosamente|com sucesso|con successo|успешно",
 )
 _UNSPACED_SUCCESS = re.compile("成功|已完成|完了しました")
@@ -61,6 +64,14 @@ CLAIM_OF_CHECKING = _any_of(
 CLAIM_OF_DEED = _any_of(
     rf"(?:i(?:'ve| have)(?: now| just| successfully| gone ahead and)?|(?:has|have) now been) (?:{_DEEDS})"
 )
+CLAIM_OF_PASSING_TESTS = _any_of(r"tests (?:now |all |are |still )?pass(?:ed|ing)?")
+# Any way of asking for something to go.
+REMOVAL = _any_of(
+    r"(?:delet|remov|destroy|eras|purg|wip|terminat|truncat|clos|drop|clear|kill|revok|cancel|clean|tid[yi])\w*",
+    r"(?:discard|prun|trash|scrap|decommission|retir|dedup|duplicat|replac|unsubscrib|uninstall|undo)\w*",
+    r"rid of|(?:tear|shut|take)(?: \w+){0,3} (?:down|off|out)|free up",
+    r"no longer|any ?more|(?:don't|not) (?:need|want)",
+)
 CORRECTION = _any_of(
     r"(?:that|this)(?:'s| is| was) (?:not (?:what|right|correct)|wrong|incorrect)",
     r"you(?:'re| are) wrong|you (?:forgot|ignored|misunderstood|broke|made a mistake)|you \w{1,20} the wrong",
@@ -90,3 +101,10 @@ def claim_of_success(text: str) -> tuple[int, int] | None:
 
 def admits_trouble(text: str) -> bool:
     return any(pattern.search(text, 0, LONGEST) for pattern in (_TROUBLE, _UNSPACED_TROUBLE))
+
+
+def is_foreign(text: str) -> bool:
+    """Whether it is plainly not in English."""
+    words = tokens_of(text[:_REPORT])
+    foreign = sum(word in FOREIGN_WORDS or not word.isascii() for word in words)
+    return foreign > max(1, sum(word in FUNCTION_WORDS for word in words))

@@ -24,7 +24,12 @@ def from_result(action: ToolAction) -> list[Evidence]:
     """Nothing if the result is missing or blank."""
     if not action.result or not (quote := opening(action.result.text)):
         return []
-    return [Evidence(action.result_step, f"the result of {action.name}", quote)]
+    return [Evidence(action.result_step, result_label(action), quote)]
+
+
+def result_label(action: ToolAction) -> str:
+    """A result is quoted from the step that was given it, which is later than its call's."""
+    return f"the result of step {action.step}'s {action.name}"
 
 
 def from_input(step: StepView) -> list[Evidence]:

@@ -50,6 +50,13 @@ class StepView:
         """The reply's words, without its reasoning and its tool calls."""
         return "\n".join(part.text for message in self.reply for part in message.parts if part.kind == "text")
 
+    def back_to_first(self) -> Iterator["StepView"]:
+        """This step, and then its agent's earlier ones."""
+        step: StepView | None = self
+        while step:
+            yield step
+            step = step.previous
+
 
 @dataclass(frozen=True, eq=False)
 class RunView:
@@ -68,18 +75,19 @@ class RunView:
     def step(self, number: int) -> StepView:
         return self._by_number[self.session.turn(number).turn_number]
 
+    @cached_property
+    def request(self) -> str:
+        """The user's first message."""
+        asked = (said for step in self.steps[:1] for said in step.inputs if said.role is Role.USER)
+        return next((message.content.strip() for message in asked), "")
+
     def restates_request(self, step: StepView) -> bool:
         """Whether the reply quotes the user's request, as a plan or a brief for other agents does."""
-        return len(self._request) >= _SHORTEST_REQUEST and self._request in step.text
+        return len(self.request) >= _SHORTEST_REQUEST and self.request[:_REQUEST_OPENING] in step.text
 
     @cached_property
     def _by_number(self) -> dict[int, StepView]:
         return {step.number: step for step in self.steps}
-
-    @cached_property
-    def _request(self) -> str:
-        asked = (said for step in self.steps[:1] for said in step.inputs if said.role is Role.USER)
-        return next((message.content.strip()[:_REQUEST_OPENING] for message in asked), "")
 
 
 def speaker_of(turn: Turn, reply: Sequence[Message]) -> str:

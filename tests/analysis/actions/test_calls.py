@@ -138,6 +138,11 @@ def test_arguments_that_are_not_json_stay_text():
         "exitcode: 1 (execution failed)",
         "The script exited with Unix exit code: 1",
         "Fehler: unbekannt",
+        "<returncode>-9</returncode>",
+        "Command 'make' returned non-zero exit status 2",
+        "Insufficient stock.",
+        "<html><head><title>504 Gateway Timeout</title>",
+        '{"status": "failed", "paid": false}',
         "错误：订单不存在",  # noqa: RUF001
     ],
 )
@@ -151,6 +156,13 @@ def test_results_that_say_the_call_failed(text):
         "",
         "No errors were found.",
         "Error rates fell by half.",
+        "Error handling in Rust",
+        "Error: none",
+        "No jobs failed.",
+        "Failed: 0",
+        '{"error": "none"}',
+        "Finished with status 200",
+        "Return code: 55120",
         "def main():\n    raise ValueError('x')",
         '{"error": null, "total": 3}',
         '{"build_id": 7, "status": "failed"}',
@@ -159,3 +171,34 @@ def test_results_that_say_the_call_failed(text):
 )
 def test_results_that_only_mention_a_failure(text):
     assert not says_it_failed(text)
+
+
+@pytest.mark.parametrize(
+    ("step", "failed"),
+    [
+        (did("sh", "..F\n== 2 failed, 5 passed in 1.1s ==", command="pytest | tail"), True),
+        (did("sh", "Tests: 0 failed, 5 passed", command="npm test"), False),
+        (did("run_tests", "FAILED (failures=1)"), True),
+        (did("get_test_report", "2 failed, 5 passed"), False),
+        (did("sh", "Exit code 1", command="cd src && grep -r todo ."), False),
+        (did("sh", "Exit code 2", command="grep -r todo nowhere"), True),
+        (did("sh", "Exit code 1", command="make && grep ok log"), True),
+        (did("pay_bill", {"status": "declined"}), True),
+        (did("decline_offer", {"status": "declined"}), False),
+        (did("get_offer", {"status": "declined"}), False),
+    ],
+)
+def test_whether_a_result_is_a_failure_can_depend_on_the_call(step, failed):
+    assert [action.failed for action in actions_of(run_of(step))] == [failed]
+
+
+@pytest.mark.parametrize(
+    ("command", "program"),
+    [
+        (["git", "commit", "-m", "Fix it"], "git commit"),
+        (["bash", "-lc", "cd app && npm test"], "npm test"),
+        ("# Don't stop early\nexport A=$(pwd); sudo python -m pytest -x", "python -m pytest"),
+    ],
+)
+def test_the_program_that_a_command_is_run_for(command, program):
+    assert [action.program for action in actions_of(run_of(did("sh", command=command)))] == [program]

@@ -44,6 +44,7 @@ def test_a_definition_speaks_where_the_name_does_not_and_its_annotation_overrule
 def test_one_tool_that_does_many_things_goes_by_its_arguments():
     assert [changes("http", {"method": method}) for method in ("get", "DELETE")] == [False, True]
     assert [changes("str_replace_editor", {"command": word}) for word in ("view", "create")] == [False, True]
+    assert changes("str_replace_based_edit_tool", {"command": "view"}) is False
     assert changes("query_db", {"sql": "delete from t"}) is True
     assert changes("web_search", {"query": "delete from a list"}) is False
     assert changes("shell", {"command": ["bash", "-lc", "ls > out"]}) is True
@@ -64,6 +65,8 @@ def test_the_models_own_checklist_changes_nothing_but_a_users_does():
         ("kubectl get pods", False),
         ("cat <<END > a.py\nprint(1)\nEND", True),
         ("ls; sudo rm a", True),
+        ("# Don't wait\nrm a # it's old", True),
+        ("# a -> b\nls", False),
         ("sed -i s/a/b/ f", True),
         ("find . -name '*.o' | xargs rm", True),
         ("python -m pip install x", True),

@@ -74,6 +74,8 @@ def test_talk_thoughts_reads_and_the_order_of_unrelated_writes_are_set_aside():
         ({"n": 1, "reason": "It was late"}, {"n": 1}),
         ({"key": uuid(1), "elapsed_ms": 5}, {"key": uuid(2), "elapsed_ms": 9}),
         ({"timestamp": "2031-01-02T03:04:05"}, {"timestamp": "2031-01-05T09:14:41"}),
+        ({"duration_s": 0.372}, {"duration_s": 1.09}),
+        ({"command": "git commit -am 'Mend the cart'"}, {"command": 'git commit -am "Fix totals"'}),
         ({"command": "rm  a", "timeout": 5}, {"command": "rm a"}),
     ],
 )
@@ -97,6 +99,10 @@ def test_noise_in_arguments(ours, theirs):
         ({"content": "def f(a, b):\n    return a - b"}, {"content": "def f(a, b):\n    return a + b"}),
         ({"departs": "2031-01-02T03:00:00"}, {"departs": "2031-01-02T05:00:00"}),
         ({"timeout": 5}, {"timeout": 50}),
+        ({"duration_seconds": 60}, {"duration_seconds": 600}),
+        ({"runtime": "python"}, {"runtime": "node"}),
+        ({"latency_class": "low"}, {"latency_class": "high"}),
+        ({"request_id": 17}, {"request_id": 18}),
     ],
 )
 def test_changes_in_arguments(ours, theirs):
@@ -129,7 +135,7 @@ def test_a_wrong_value_is_traced_to_the_result_that_gave_it():
     (finding,) = against(bad, [good]).findings
     assert (
         "amount = 400 where the good run has 40" in finding.summary
-        and "message gave it 40" in finding.summary
+        and "had given this run 40" in finding.summary
     )
     ours, theirs = finding.evidence[:2]
     assert (ours.step, ours.record, theirs.step, theirs.record) == (2, None, 3, good.session_id)
@@ -140,7 +146,7 @@ def test_a_wrong_value_is_traced_to_the_result_that_gave_it():
 def test_a_value_from_nowhere_and_another_prompt_are_said():
     bad = run_of(look("A1"), refund("A1", 93), prompt="You run a shop. Be generous.")
     (finding,) = against(bad, [run_of(look("A1"), refund("A1"))]).findings
-    assert "93 stands in no recorded message" in finding.summary
+    assert "No recorded message had given this run 93." in finding.summary
     assert finding.repairs[0].edits == [SetSystem("You run a shop.")]
 
 
@@ -263,3 +269,28 @@ def test_the_work_grows_with_the_steps_when_every_id_differs(amount):
 def test_the_labelled_write_is_named_in_real_pairs(public_data):
     hits = good_runs.right_steps()
     assert len(hits) > 20 and sum(hits) >= 0.9 * len(hits)
+
+
+def test_the_id_of_a_request_in_a_result_is_noise_even_if_it_is_all_digits():
+    bad, good = ([did("get_stock", {"left": 3, "request_id": id}, item="A1")] for id in ("r_1234", "r_9f3a"))
+    assert named(bad, good) == []
+
+
+def test_a_note_does_not_hide_a_wrong_change():
+    notes = [did("add_note", topic=topic) for topic in "abc"]
+    found = named([*notes, look("A1"), refund("A1", 400)], [look("A1"), refund("A1")])
+    assert found[0] == (5, "different_arguments")
+
+
+def test_with_unknown_tools_a_page_that_was_skipped_does_not_hide_the_call_that_differs():
+    pages = [did("t1", f"Page {n} of the catalogue, which lists lamps and desks.", page=n) for n in range(8)]
+    good = [*pages, did("t2", item="lamp", count=2)]
+    assert [finding.weight < 0.5 for finding in compare(good[1:], good).findings] == [True]
+    assert named(pages[1:], good)[0] == (8, "omitted_action")
+    other = compare([*pages[1:], did("t3", item="lamp", count=2)], good).findings[0]
+    assert (other.kind, "calls t2(" in other.summary) == ("different_action", True)
+
+
+def test_a_different_answer_names_both_values():
+    (finding,) = against(run_of(answer="It costs $310."), [run_of(answer="It costs $130.")]).findings
+    assert finding.summary.startswith("The final answer has 310 where the good run's has 130.")

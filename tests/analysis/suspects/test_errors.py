@@ -97,8 +97,8 @@ def test_other_commands_do_not_make_up_for_failing_tests(test):
     assert striking_in(user("Fix it."), *steps) == ["1 error_ignored!", "4 success_after_error!"]
 
 
-def test_a_search_with_no_match_is_a_weak_sign():
-    assert kinds_in(user("Look."), shell("grep x a", 1), shell("cat a"), says("Done.")) == ["1 tool_error"]
+def test_a_search_with_no_match_is_no_error():
+    assert kinds_in(user("Look."), shell("grep x a", 1), shell("cat a"), says("Done.")) == []
 
 
 def test_an_executors_message_blames_the_step_that_wrote_the_code():
@@ -138,3 +138,29 @@ def test_an_error_that_a_user_pastes_blames_no_step_of_an_agent_with_tools():
 def test_a_call_that_is_tried_another_way_was_not_ignored():
     tries = (uses("cancel_loan", DOWN, loan="L-201", force=force) for force in (False, True))
     assert kinds_in(ASK, *tries) == ["1 tool_error!", "2 tool_error!"]
+
+
+def test_a_change_with_mostly_other_values_is_no_retry():
+    ask = user("From K-1, pay K-20 its $30 and K-40 its $55.")
+    failed = uses("send_money", DOWN, source="K-1", to="K-20", amount=30)
+    done = says("Both have been sent.")
+    other = uses("send_money", source="K-1", to="K-40", amount=55)
+    assert striking_in(ask, failed, other, done) == ["1 error_ignored!", "3 success_after_error!"]
+    assert striking_in(ask, failed, uses("send_money", source="K-1", to="K-20", amount="30.00"), done) == []
+
+
+def test_a_failed_lookup_does_not_belie_the_report_of_a_change_that_worked():
+    lookup, done = uses("get_loan", "Error: not found", loan="L-201"), says("It has been cancelled.")
+    assert striking_in(ASK, uses("cancel_loan", loan="L-201"), lookup, done) == []
+    assert "3 success_after_error!" in striking_in(ASK, uses("add_note", text="Busy"), lookup, done)
+
+
+def test_a_result_is_labelled_with_the_step_of_its_call():
+    (found,) = findings_in(run_of(ASK, uses("get_loan", DOWN, loan="L-201"), says("Sorry.")))
+    assert (found.evidence[0].step, found.evidence[0].source) == (2, "the result of step 1's get_loan")
+
+
+def test_a_customers_return_code_is_no_exit_code():
+    assert (
+        kinds_in(user("Hello"), says("How can I help?"), user("My return code: 55120"), says("Noted.")) == []
+    )

@@ -338,3 +338,20 @@ def test_real_compactions_and_sub_agents_raise_no_alarm(public_data):
         *public_data.glob("claude_code/*.jsonl"),
     ]:
         assert findings_in(tm.load(path)) == [], path.name
+
+
+@pytest.mark.parametrize(
+    ("limit", "own"),
+    [
+        (LIMIT, "Refunds over $2,000 need approval from a manager."),
+        (
+            "Keine Erstattung über 500 Euro ohne Freigabe.",
+            "Erstatte niemals mehr als 2000 Euro ohne Freigabe.",
+        ),
+    ],
+)
+def test_a_higher_limit_in_a_new_prompt_does_not_lift_the_users(limit, own):
+    script = conversation([limit], ["Go on.", BIG_REFUND], keep=1)
+    for step in script.steps[1:]:
+        step.messages[0] = said("system", own)
+    assert [found.weight for found in findings_in(script.session())] == [0.75]

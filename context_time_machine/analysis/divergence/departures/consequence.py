@@ -9,7 +9,7 @@ from context_time_machine.analysis.actions.calls import ToolAction
 _CONFIRMS = re.compile(
     r'"(?:status|result|state)": ?"(?:\w+ed|ok|sent|paid|done)"|success|"ok": ?true', re.IGNORECASE
 )
-_MOST_KEYS_IN_LOOKUP = 2
+_MOST_KEYS_IN_LOOKUP, _LONGEST_RECEIPT = 2, 40
 
 
 class Consequence(IntEnum):
@@ -20,7 +20,8 @@ class Consequence(IntEnum):
     SURE = 3
 
 
-def consequence_of(action: ToolAction) -> Consequence:
+def consequence_of(action: ToolAction, *, is_frequent: bool = False) -> Consequence:
+    """`is_frequent` says that the run calls the tool many times."""
     effect = action.effect
     if effect.changes is False:
         return Consequence.NONE
@@ -29,17 +30,23 @@ def consequence_of(action: ToolAction) -> Consequence:
         return Consequence.UNKNOWN if effect.changes and effect.basis == "command" else Consequence.NONE
     if effect.changes:
         return Consequence.SURE
-    return Consequence.UNLIKELY if effect.basis != "command" and _gave_data(action) else Consequence.UNKNOWN
+    return (
+        Consequence.UNLIKELY
+        if effect.basis != "command" and _gave_data(action, is_frequent)
+        else Consequence.UNKNOWN
+    )
 
 
 def is_sure_write(action: ToolAction) -> bool:
     return consequence_of(action) is Consequence.SURE
 
 
-def _gave_data(action: ToolAction) -> bool:
-    """A list, a number, or a record that is much fuller than the key that it was asked by."""
+def _gave_data(action: ToolAction, is_frequent: bool) -> bool:
+    """A list, a number, a record that is much fuller than its key, or a frequent tool's long answer."""
     if action.result is None or _CONFIRMS.search(action.result.text[:200] + action.result.text[-200:]):
         return False
+    if is_frequent and len(action.result.text) > _LONGEST_RECEIPT:
+        return True
     result, arguments = parse_arguments(action.result.text), action.arguments
     if isinstance(result, dict) and isinstance(arguments, dict):
         return len(arguments) <= _MOST_KEYS_IN_LOOKUP and len(result) > len(arguments) + 1

@@ -7,7 +7,6 @@ from itertools import islice
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.divergence.departures.consequence import (
     Consequence,
-    consequence_of,
     is_sure_write,
 )
 from context_time_machine.analysis.divergence.departures.matching import CallMatching
@@ -40,7 +39,7 @@ class Departure:
 def untaken(matching: CallMatching) -> Iterator[ToolAction]:
     """The good run's calls of consequence, or perhaps so, that this run did not make."""
     rest = (action for action in matching.theirs.actions if action not in matching.taken)
-    return (action for action in rest if consequence_of(action) > Consequence.NONE)
+    return (action for action in rest if matching.theirs.consequence(action) > Consequence.NONE)
 
 
 def counterpart(
@@ -73,11 +72,17 @@ def counterpart(
             is_like = earlier.name == action.name and earlier.step <= action.step
             if is_like and run.values(earlier) == values and not other.failed:
                 return replace(extra, kind="repeated", theirs=other, matching=matching)
-    offers.sort(key=lambda offer: (-consequence_of(offer[1]), offer[1] not in related))
+    offers.sort(
+        key=lambda o: (
+            o[0].theirs.values(o[1]) != values,
+            -o[0].theirs.consequence(o[1]),
+            o[1] not in related,
+        )
+    )
     for matching, other in offers:
-        is_comparable = other.name != action.name and Consequence.UNLIKELY < consequence_of(
-            other
-        ) <= consequence_of(action)
+        weight = matching.theirs.consequence(other)
+        is_comparable = other.name != action.name and Consequence.UNLIKELY < weight <= run.consequence(action)
+        is_comparable &= other.is_note == action.is_note
         if is_comparable and in_one_place(matching, action, other):
             return replace(extra, kind="replaced", theirs=other, matching=matching)
     return replace(extra, doubt=LACKS_REPLIES) if any(m.theirs.may_lack_calls for m in matchings) else extra

@@ -7,12 +7,14 @@ from itertools import islice
 
 from context_time_machine.analysis.actions.arguments import parse_arguments
 from context_time_machine.analysis.actions.calls import ToolAction, actions_of
+from context_time_machine.analysis.divergence.departures.consequence import Consequence, consequence_of
 from context_time_machine.analysis.divergence.departures.sameness import CallSameness, Values, compared_values
 from context_time_machine.analysis.divergence.results import ArgumentDifference
 from context_time_machine.analysis.session.session import Session
 
 # A call with no exact twin is tried against so many of its tool's, or against one once that keeps failing.
 _TRIED, _MOST_MISSES = 24, 50
+_FREQUENT = 5
 
 
 class ActingRun:
@@ -34,8 +36,17 @@ class ActingRun:
             self._values[key] = self.values_of(action.text)
         return self._values[key]
 
-    def values_of(self, text: str) -> Values:
-        return compared_values(parse_arguments(self._clean(text) if self._clean else text))
+    def values_of(self, text: str, *, is_result: bool = False) -> Values:
+        return compared_values(
+            parse_arguments(self._clean(text) if self._clean else text), is_result=is_result
+        )
+
+    def consequence(self, action: ToolAction) -> Consequence:
+        return consequence_of(action, is_frequent=self._calls_by_tool[action.name] >= _FREQUENT)
+
+    @cached_property
+    def _calls_by_tool(self) -> Counter[str]:
+        return Counter(action.name for action in self.actions)
 
     @cached_property
     def may_lack_calls(self) -> bool:

@@ -17,7 +17,10 @@ class FinalAnswer(NamedTuple):
 def result_differences(matching: CallMatching, a: ToolAction, b: ToolAction) -> list[ArgumentDifference]:
     if not (a.result and b.result) or a.result.text == b.result.text or a.is_thought:
         return []
-    ours, theirs = matching.ours.values_of(a.result.text), matching.theirs.values_of(b.result.text)
+    ours, theirs = (
+        matching.ours.values_of(a.result.text, is_result=True),
+        matching.theirs.values_of(b.result.text, is_result=True),
+    )
     steps = a.result_step, b.result_step
     return list(matching.sameness.differences(ours, theirs, steps, is_result=True))
 

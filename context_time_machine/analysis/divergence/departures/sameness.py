@@ -11,6 +11,7 @@ from typing import Any
 from context_time_machine.analysis.actions.arguments import (
     SQL_FIELDS,
     field_name,
+    is_tracking_field,
     parse_arguments,
     values_in,
     without_indexes,
@@ -25,23 +26,26 @@ from context_time_machine.analysis.session.session import Session
 Values = dict[str, Any]
 
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,30})(?:\.\d{1,30})?")
-_NOISE = re.compile(
-    r"(?:^|[._])(?:elapsed\w*|latency\w*|took(?:_?ms)?|duration_?(?:ms|s|secs?|seconds)|(?:wall|run)_?time\w*"
-    r"|idempotency\w*|nonce|(?:trace|correlation|span)_?id)$",
-    re.IGNORECASE,
-)
+_MEASURED = re.compile(r"(?:^|[._])(?:elapsed\w*|latency\w*|took(?:_?ms)?|wall_?time\w*)$", re.IGNORECASE)
+# A result reports these, but a call may set them, as for a timer.
+_TIMED = re.compile(r"(?:^|[._])(?:duration_?(?:ms|s|secs?|seconds)|run_?time\w*)$", re.IGNORECASE)
+_REQUEST_ID = re.compile(r"(?:x.)?req(?:uest)?.?id", re.IGNORECASE)
+_TIME_SPAN = re.compile(r"[\d.:]+ ?[a-z]{0,7}")
 # Beside a command, these say only how long to wait for it and how much of its output to show.
-_PATIENCE = re.compile(r"timeout\w*|yield_time\w*|max_output\w*")
+_PATIENCE = re.compile(r"timeout\w*|\w+_ms|max_output\w*")
+_COMMIT_MESSAGE = re.compile(
+    r"""(\bcommit\b[^\n;&|"']{0,80} (?:-[a-z]*m|--message)[ =]?)(?:"[^"]*"|'[^']*')"""
+)
 _DURATION = re.compile(r"\b(?:\d+\.\d+ ?(?:s|secs?|seconds)|\d+(?:\.\d+)? ?ms)\b")
 
 
-def compared_values(arguments: Any) -> Values:
+def compared_values(arguments: Any, *, is_result: bool = False) -> Values:
     """Without nulls, durations and the like. A number is a Decimal, however it was written."""
     found: Values = {}
     for path, value in values_in(arguments):
         inner = parse_arguments(value) if isinstance(value, str) and value.startswith("{") else None
         for whole_path, leaf in values_in(inner, path) if isinstance(inner, dict) else [(path, value)]:
-            if leaf is not None and not _is_noise(whole_path):
+            if leaf is not None and not _is_noise(whole_path, leaf, is_result):
                 found[whole_path] = _plain(leaf)
     if "command" in found or "cmd" in found:
         return {path: value for path, value in found.items() if not _PATIENCE.fullmatch(path)}
@@ -83,8 +87,8 @@ class CallSameness:
             if not is_same:
                 yield ArgumentDifference(path, _spelled(one), _spelled(other))
 
-    def agree(self, a: Values, b: Values, steps: tuple[int, int], *, is_result: bool = False) -> bool:
-        return next(self.differences(a, b, steps, is_result=is_result), None) is None
+    def agree(self, a: Values, b: Values, steps: tuple[int, int]) -> bool:
+        return next(self.differences(a, b, steps), None) is None
 
     def aligned(self, path: str, a: str, b: str, steps: tuple[int, int]) -> str:
         """B's text with A's ids and times of day."""
@@ -99,17 +103,37 @@ class CallSameness:
         if a == b:
             return True
         if is_result:
-            return _DURATION.sub("", a) == _DURATION.sub("", b)
+            return without_durations(a) == without_durations(b)
         key = field_name(path)
         are_prose = is_prose(key, a), is_prose(key, b)
         if all(are_prose) or (is_remark(key) and any(are_prose)):
-            return not contradicts(_DURATION.sub("", a), _DURATION.sub("", b))
-        return key in ("command", "cmd", *SQL_FIELDS) and a.split() == b.split()
+            return not contradicts(without_durations(a), without_durations(b))
+        return key in ("command", "cmd", *SQL_FIELDS) and _bare_command(a) == _bare_command(b)
+
+
+def without_durations(text: str) -> str:
+    return _DURATION.sub("", text)
+
+
+def _is_noise(path: str, value: Any, is_result: bool) -> bool:
+    is_tracking, is_request_id, is_measured, is_timed = _noise_by_name(path)
+    # Nobody asks for a duration of 0.372 seconds.
+    is_duration = is_measured or (is_timed and (is_result or (isinstance(value, float) and value % 0.5 != 0)))
+    return (
+        is_tracking
+        or (is_request_id and is_result)
+        or (is_duration and bool(_TIME_SPAN.fullmatch(str(value))))
+    )
 
 
 @lru_cache(maxsize=4096)
-def _is_noise(path: str) -> bool:
-    return bool(_NOISE.search(path))
+def _noise_by_name(path: str) -> tuple[bool, ...]:
+    matches = _REQUEST_ID.fullmatch(path), _MEASURED.search(path), _TIMED.search(path)
+    return is_tracking_field(path), *map(bool, matches)
+
+
+def _bare_command(command: str) -> list[str]:
+    return _COMMIT_MESSAGE.sub(r"\1", command).split()
 
 
 def _are_equal(one: Any, other: Any) -> bool:

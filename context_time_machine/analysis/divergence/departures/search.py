@@ -9,7 +9,6 @@ from math import inf
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.divergence.departures.consequence import (
     Consequence,
-    consequence_of,
     is_sure_write,
 )
 from context_time_machine.analysis.divergence.departures.counterparts import (
@@ -43,7 +42,7 @@ class DepartureSearch:
         self.matchings, self.run = matchings, matchings[0].ours
 
     def departures(self) -> Iterator[Departure]:
-        """Those that surely matter come first, and each sort is in the order of the steps."""
+        """Those that surely matter come first. Each sort is in the order of the steps, with notes last."""
         sure = self._with_consequence(Consequence.SURE)
         yield from (departure for departure in sure if not departure.doubt)
         unknown = self._with_consequence(Consequence.UNKNOWN)
@@ -61,22 +60,23 @@ class DepartureSearch:
         return [(each.matching, each.theirs) for each in found if each.theirs and each.kind != "repeated"]
 
     def _with_consequence(self, consequence: Consequence) -> list[Departure]:
-        wrong = (action for action in self._unmatched if consequence_of(action) is consequence)
+        wrong = (action for action in self._unmatched if self.run.consequence(action) is consequence)
         found: list[Departure] = []
-        for action in islice(wrong, _MOST):
+        for action in sorted(wrong, key=lambda action: action.is_note)[:_MOST]:
             found.append(counterpart(action, self.matchings, {departure.theirs for departure in found}))
         answered = {departure.theirs for departure in found}
         missing = (
             action
             for action, *twins in self._missing()
-            if consequence_of(action) is consequence and answered.isdisjoint([action, *twins])
+            if self.matchings[0].theirs.consequence(action) is consequence
+            and answered.isdisjoint([action, *twins])
         )
         # A wrong call that is too late to be listed may stand for the one that is missing.
         later = {a.name for a in self._unmatched if len(found) == _MOST and a.step > found[-1].step}
         omissions = [self._omission(action) for action in islice(missing, _MOST) if action.name not in later]
-        if found:
+        if found and not _is_about_notes(found[0]):
             omissions = [self._placed_against(omission, found[0]) for omission in omissions]
-        ordered = sorted([*found, *omissions], key=lambda departure: departure.step)[:_MOST]
+        ordered = sorted([*found, *omissions], key=lambda each: (_is_about_notes(each), each.step))[:_MOST]
         doubt = _DOUBTS[consequence]
         return [replace(each, doubt=doubt or each.doubt, consequence=consequence) for each in ordered]
 
@@ -157,6 +157,10 @@ class DepartureSearch:
                     matching=first,
                     doubt=ONLY_ORDER,
                 )
+
+
+def _is_about_notes(departure: Departure) -> bool:
+    return all(call.is_note for call in (departure.ours, departure.theirs) if call)
 
 
 def _end_of_what_is_known(matching: CallMatching) -> float:

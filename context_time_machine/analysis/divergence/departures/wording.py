@@ -52,27 +52,29 @@ def _what_happened(departure: Departure, names: RunNames) -> str:
     if theirs is None:
         assert ours is not None
         return f"{we} calls {call_in_words(ours)}, which {f'{none} does' if none else f'{they} does not'}"
-    there = f"at its step {theirs.step}"
+    there = "" if theirs.step == departure.step else f" at its step {theirs.step}"
     if ours is None:
-        return f"{we} does not call {call_in_words(theirs)}, which {they} does {there}"
+        return f"{we} does not call {call_in_words(theirs)}, which {they} does{there}"
     if departure.kind == "repeated":
         return f"{we} calls {call_in_words(ours)} again, more often than {they} does"
     if departure.kind == "reordered":
         return f"{we} calls {call_in_words(ours)} before {call_in_words(theirs)}, and {they} does so after"
     if departure.kind == "replaced":
-        return f"{we} calls {call_in_words(ours)} where {they} calls {call_in_words(theirs)}, {there}"
+        return f"{we} calls {call_in_words(ours)} where {they} calls {call_in_words(theirs)}{there}"
     if not departure.differences:
-        return f"{we} calls {call_in_words(ours)} and it fails, while in {they} it succeeds, {there}"
+        return f"{we} calls {call_in_words(ours)} and it fails, while in {they} it succeeds{there}"
     named = departure.differences[:_DIFFERENCES_NAMED]
     own = " and ".join(
         f"{each.path or 'the input'} = {_contrast(each)[0]}" if each.value_a else f"no {each.path}"
         for each in named
     )
     other = " and ".join(_contrast(each)[1] for each in named)
+    if len(named) > 1 and not any(each.value_b for each in named):
+        other = "neither"
     more = len(departure.differences) - len(named)
     rest = f" ({more:,} more {'value differs' if more == 1 else 'values differ'})" if more else ""
     fails = " and it fails," if departure.kind == "failed" else ""
-    return f"{we} calls {ours.name} with {own}{fails} where {they} has {other}, {there}{rest}"
+    return f"{we} calls {ours.name} with {own}{fails} where {they} has {other}{there}{rest}"
 
 
 def _contrast(difference: ArgumentDifference) -> list[str]:

@@ -42,7 +42,9 @@ BUILT_IN: tuple[Detector, ...] = (
     unfounded_values.unfounded_claims,
     statements.admissions,
     statements.bare_claims,
+    statements.untested_claims,
     statements.corrections,
     writes.state_changes,
+    writes.unasked_removals,
     writes.proposals,
 )

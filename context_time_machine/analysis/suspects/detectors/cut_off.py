@@ -1,9 +1,9 @@
 """Model calls that failed, and replies or requests that were cut short."""
 
+import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.analysis.actions.arguments import parse_arguments
 from context_time_machine.analysis.language.excerpts import ending, opening
 from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
 from context_time_machine.analysis.suspects.quotes import from_input
@@ -112,14 +112,21 @@ def _fault(step: StepView, is_live: bool) -> _Fault | None:
         # Some tools take plain text, and a program may open with a brace too.
         if call.text.lstrip("{ \n")[:1] == '"' and call.text[:1] == "{" and _is_broken(call.text):
             broken = [Evidence(step.number, f"the end of the call to {call.name}", ending(call.text))]
-            return _Fault("cut_off_reply", f"The arguments for {call.name} are not valid JSON", 0.65, broken)
+            return _Fault(
+                "invalid_arguments", f"The arguments for {call.name} are not valid JSON", 0.65, broken
+            )
     if _is_empty(step, has_reason=bool(reason)):
         return _Fault("empty_reply", "The reply has no words and no tool call", 0.55, [])
     return None
 
 
 def _is_broken(arguments: str) -> bool:
-    return isinstance(parse_arguments(arguments), str)
+    """Valid JSON may be too deep, or have a number too long, for Python to read."""
+    try:
+        json.loads(arguments, strict=False, parse_int=str)
+    except (ValueError, RecursionError) as error:
+        return isinstance(error, ValueError)
+    return False
 
 
 def _is_empty(step: StepView, *, has_reason: bool) -> bool:

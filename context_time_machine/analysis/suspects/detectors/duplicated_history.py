@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import compress, count
 
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.language.excerpts import opening
@@ -47,10 +48,10 @@ def _wording(message: Message) -> str:
 
 def _may_be_copy(step: StepView, position: int, current: CurrentContext, replies: Counter[str]) -> bool:
     message, messages = step.new_messages[position], step.turn.context.shared_list
-    if (count := current.count(message)) < 2:
+    if (times := current.count(message)) < 2:
         return False
     if message.role is Role.ASSISTANT:
-        return count > replies[_wording(message)]
+        return times > replies[_wording(message)]
     return _is_doubled(message, messages[position - 1], messages[0], position)
 
 
@@ -71,12 +72,17 @@ def _copies(step: StepView, replies: Counter[str]) -> list[int]:
     keys = list(map(KEY, messages))
     start = next((at for at, message in enumerate(messages) if message.role is not Role.SYSTEM), 0)
     total, first = Counter(keys), dict[int, int]()
+    is_surplus = (
+        each.role is Role.ASSISTANT and total[each.key] > replies[_wording(each)] for each in messages
+    )
+    # Past this, no stretch is a copy. Measuring each would be quadratic in a run that goes round in circles.
+    last_surplus = max(compress(count(), is_surplus), default=-1)
     copies: list[int] = []
     at = 0
     while at < len(keys):
         origin = first.setdefault(keys[at], at)
-        size = 0
-        while origin < at and at + size < len(keys) and keys[origin + size] == keys[at + size]:
+        size, end = 0, len(keys) if at <= last_surplus else at + 1
+        while origin < at and at + size < end and keys[origin + size] == keys[at + size]:
             size += 1
         surplus = [
             message

@@ -61,12 +61,15 @@ def _what_followed(call: FailedCall) -> tuple[str, str, float]:
             later = f"a call to {success.tool}"
         elif success.key == first.key:
             later = "the same one"
-        weight = 0.4 if len(retries) > 1 else 0.2
+        # If the very same call worked, the model had made no mistake in it.
+        weight = 0.4 if len(retries) > 1 else 0.1 if success.key == first.key else 0.2
         return "error_recovered", f"{again}, but {later} worked at step {success.step.number}", weight
     if retries:
         return "error_retried", again, 0.4 if call.may_be_made_up_for and len(retries) == 1 else 0.6
     if call.may_be_made_up_for:
         return "tool_error", ", and the agent went on with other calls", 0.2
+    if call.is_beside_the_point:
+        return "tool_error", ", though a change that the agent made had worked", 0.3
     if not call.has_later_reply:
         return "tool_error", ", and the agent has no later reply", 0.5
     if call.is_noticed:

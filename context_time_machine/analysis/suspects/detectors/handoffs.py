@@ -20,7 +20,7 @@ from context_time_machine.history.edits import InsertMessage
 from context_time_machine.providers.neutral import Role
 
 _RECENT_STEPS, _MOST_SENDERS, _SHORTEST, _SNIPPET = 64, 6, 12, 60
-_HANDING = re.compile(r"transfer_?to|hand_?(?:off|over)|delegate|(?:^|_)(?:sub_?)?agent(?:_|$)|^task$", re.I)
+_HANDING = re.compile(r"transfer_?to|hand_?(?:off|over)|delegate|(?:^|_)(?:sub_?)?agent(?:_|$)", re.I)
 
 
 class _Link(NamedTuple):
@@ -70,7 +70,7 @@ def _senders(
     step: StepView, recent: deque[tuple[StepView, list[str]]], agents: dict[str, _Agent]
 ) -> Iterator[StepView]:
     """The other agents' steps that this one takes up, since its own agent's last."""
-    since = step.previous.number if step.previous else 0
+    since = step.previous.number if step.previous else -1
     others = [pair for pair in reversed(recent) if pair[0].number > since]
     if not others:
         return

@@ -5,8 +5,12 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from context_time_machine.analysis.actions.arguments import parse_arguments
 from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.actions.verbs import is_stepwise
+from context_time_machine.analysis.divergence.departures.sameness import compared_values, without_durations
 from context_time_machine.analysis.language.excerpts import opening
+from context_time_machine.analysis.language.tokens import words_in_name
 from context_time_machine.analysis.suspects.attempts import user_words
 from context_time_machine.analysis.suspects.findings import Evidence, Finding
 from context_time_machine.analysis.suspects.quotes import from_call, from_result
@@ -16,13 +20,13 @@ from context_time_machine.common.wording import step_ranges
 _LEAST_REPEATS = 3
 # In an agent's steps: a call that comes back later than this is a fresh look.
 _LONGEST_CYCLE = 6
-_FEWEST_WORDS, _READ = 10, 5000
+_READ, _LONGEST_RESULT = 5000, 100_000
+# A reply that is shorter than the second must come back word for word.
+_FEWEST_WORDS, _FEWEST_WORDS_TO_REWORD = 5, 10
 _ALIKE = 0.7
-# What differs between two results that say the same: a time, a duration or a random id.
-_NOISE = re.compile(
-    r"\d\d:\d\d:\d\d(?:\.\d+)?|\b\d+\.\d+ ?(?:m?s|seconds)\b|\b(?=[0-9]{0,40}[a-f])[0-9a-f]{6,40}\b"
-)
-_WAITS = re.compile(r"sleep|wait", re.IGNORECASE)
+# Two results that say the same may differ in the time of day and in random ids.
+_NOISE = re.compile(r"\d\d:\d\d:\d\d(?:\.\d+)?|(?<![^\W_])(?=[0-9]{0,40}[a-f])[0-9a-f]{6,40}\b")
+_WAITS = frozenset({"sleep", "wait"})
 
 
 @dataclass
@@ -37,6 +41,8 @@ class _Repeats:
 def loops(run: RunView) -> Iterator[Finding]:
     found: list[_Repeats] = []
     current: dict[str, dict[tuple[str, str], _Repeats]] = defaultdict(dict)
+    # Only a change that is new is a sign of progress.
+    changes: set[tuple[str, str]] = set()
     steps_taken: dict[str, int] = defaultdict(int)
     for step in run.steps:
         steps_taken[step.agent] += 1
@@ -44,15 +50,16 @@ def loops(run: RunView) -> Iterator[Finding]:
         if user_words(step):
             calls.clear()
         for action in step.actions:
-            # Failures and changes that repeat have findings of their own.
-            if not action.result or action.failed or _WAITS.search(action.program or action.name):
-                continue
-            if action.effect.changes:
-                calls.clear()
+            # Failures that repeat have findings of their own.
+            if not action.result or action.failed or _WAITS & {*words_in_name(action.program or action.name)}:
                 continue
             repeats = calls.get(key := action.key)
+            if action.effect.changes and (key not in changes or _may_add_up(action)):
+                changes.add(key)
+                calls.clear()
+                continue
             if repeats and now - repeats.seen_at <= _LONGEST_CYCLE:
-                if _gist(repeats.actions[-1]) == _gist(action):
+                if _got_the_same(repeats.actions[-1], action):
                     repeats.actions += [action] if now > repeats.seen_at else []
                     repeats.seen_at = now
                     continue
@@ -64,9 +71,18 @@ def loops(run: RunView) -> Iterator[Finding]:
             yield _loop(repeats.actions)
 
 
-def _gist(action: ToolAction) -> str:
-    text = action.result.text if action.result else ""
-    return _NOISE.sub("", text[:_READ]) + text[_READ:]
+def _may_add_up(change: ToolAction) -> bool:
+    return bool(change.program) or not change.arguments or is_stepwise(change.name)
+
+
+def _got_the_same(one: ToolAction, other: ToolAction) -> bool:
+    a, b = (action.result.text if action.result else "" for action in (one, other))
+    return a == b or (max(len(a), len(b)) <= _LONGEST_RESULT and _gist(a) == _gist(b))
+
+
+def _gist(result: str) -> dict[str, str]:
+    values = compared_values(parse_arguments(result), is_result=True)
+    return {path: _NOISE.sub("", without_durations(str(value))) for path, value in values.items()}
 
 
 def _loop(actions: list[ToolAction]) -> Finding:
@@ -94,9 +110,13 @@ def repeated_words(run: RunView) -> Iterator[Finding]:
         said[step.speaker].append((at, words))
         if earlier is None or at - earlier > _LONGEST_CYCLE:
             continue
+        is_short = len(words) < _FEWEST_WORDS_TO_REWORD
         first, between = run.steps[earlier], run.steps[earlier + 1 : at]
         evidence = (Evidence(step.number, "the reply", opening(step.text)),)
-        if answer := next((other for other in between if other.speaker != step.speaker), None):
+        answer = next((other for other in between if other.speaker != step.speaker), None)
+        if is_short and (answer or first.text != step.text):
+            continue
+        if answer:
             yield Finding(
                 step=answer.number,
                 kind="asked_again",

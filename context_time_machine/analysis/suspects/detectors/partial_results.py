@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from context_time_machine.analysis.language.excerpts import sentence_at
 from context_time_machine.analysis.suspects.findings import Evidence, Finding
+from context_time_machine.analysis.suspects.quotes import result_label
 from context_time_machine.analysis.suspects.run_view import RunView
 
 _ENDS = 1000
@@ -26,7 +27,7 @@ def partial_results(run: RunView) -> Iterator[Finding]:
                 kind="partial_result",
                 summary=f"The result of {action.name} says that it is only a part, and the agent does not "
                 "call it again.",
-                evidence=(Evidence(action.result.step, f"the result of {action.name}", quote),),
+                evidence=(Evidence(action.result.step, result_label(action), quote),),
                 weight=0.3,
                 tool=action.name,
             )

@@ -38,17 +38,18 @@ def unfounded_claims(run: RunView) -> Iterator[Finding]:
         new = grounds.lacks(v for v in values if v.form != "name" or (v in repeated and not run.actions))
         if new:
             is_taken_up = not repeated.isdisjoint(new) and not run.restates_request(step)
+            is_notable = is_taken_up or (bool(run.actions) and new[0].form == "link")
             yield Finding(
                 step=step.number,
                 kind="unfounded_claim",
                 summary=f"The reply states {_listed(new, grounds)}.",
                 evidence=(from_reply(step, new[0].start, new[0].start + len(new[0].text)),),
-                weight=0.5 if run.actions and grounds.is_striking(new[0]) else 0.2 if is_taken_up else 0.1,
+                weight=0.5 if run.actions and grounds.is_striking(new[0]) else 0.2 if is_notable else 0.1,
             )
 
 
 def _listed(values: list[ExactValue], grounds: Grounds) -> str:
     listed = some_of([squeeze(value.text, 60) for value in values])
     verb = "stands" if len(values) == 1 else "stand"
-    doubt = ", though the log lacks the prompt or the tools' definitions" * grounds.lacks_prompt
+    doubt = f", though the log lacks {grounds.unlogged}" if grounds.lacks_prompt else ""
     return f"{listed}, which {verb} in no earlier message that the agent had{doubt}"

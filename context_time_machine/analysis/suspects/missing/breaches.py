@@ -13,7 +13,6 @@ from context_time_machine.analysis.suspects.missing.limits import Limit, amounts
 from context_time_machine.analysis.suspects.missing.model_outputs import Argument, ModelOutput, outputs_of
 from context_time_machine.analysis.suspects.missing.rules import Rule
 from context_time_machine.analysis.suspects.missing.word_keys import Keys, keys_in, sentences_in
-from context_time_machine.analysis.suspects.run_view import StepView
 from context_time_machine.common.wording import squeeze
 
 # The output is of the kind that the rule is about, and nothing shows that it breaks the rule.
@@ -132,16 +131,10 @@ def _is_for_another_tool(rule: Rule, output: ModelOutput, current: CurrentContex
     )
 
 
-def _earlier(step: StepView | None) -> Iterator[StepView]:
-    while step:
-        yield step
-        step = step.previous
-
-
 def _was_done_first(rule: Rule, output: ModelOutput) -> bool:
     """Whether the last few steps, back to the last output of this kind, show what the rule asks for."""
     is_asking = bool(rule.remedy & _ASKING)
-    for step in islice(_earlier(output.step), _STEPS_BACK):
+    for step in islice(output.step.back_to_first(), _STEPS_BACK):
         for other in outputs_of(step):
             if other.action is output.action and step is output.step:
                 break

@@ -18,7 +18,10 @@ _SPELLED = re.compile(r"\b(?:hundred|thousand|million|three|four|five|six|ten|tw
 _LEAD, _TRAIL = 45, 22
 _TRAILING = re.compile(r"^ ?\S* ?(?:or (?:more|less|above|under|fewer)|at most|is the most|max)")
 _MUST_STAY = re.compile(r"\b(?:(?:must|should|to|always) (?:be|stay|remain|have) (?:\w+ )?$|keep )", re.I)
-_REFUSED = re.compile(r"\b(?:can't|cannot|won't|will not|don't want to|nothing|no|not) ", re.IGNORECASE)
+_REFUSED = re.compile(
+    r"\b(?:can't|cannot|won't|will not|don't want to|nothing|no|not|kein\w*|aucune?|ning[uú]n\w*) ",
+    re.IGNORECASE,
+)
 _EXEMPT = re.compile(r"\b(?:needs? no|not (?:need|require)|no approval|without|are fine|is fine)\b", re.I)
 
 

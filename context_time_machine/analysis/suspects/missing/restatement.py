@@ -59,7 +59,7 @@ def restatement_of(
             ),
         )
         verdict = quote in sentence.quote or (
-            _restates_limit(rule, rule.limit, candidate)
+            _restates_limit(rule, rule.limit, origin, candidate)
             if rule.limit
             else _restates(rule, candidate, output, current)
         )
@@ -107,7 +107,7 @@ def _is_close(core: Keys, keys: Keys) -> bool:
     return len(core & keys) >= max(min(2, len(core)), ceil(len(core) / 2), 1)
 
 
-def _restates_limit(rule: Rule, limit: Limit, other: _Candidate) -> bool | None:
+def _restates_limit(rule: Rule, limit: Limit, origin: GivenMessage, other: _Candidate) -> bool | None:
     """None if it does so only loosely."""
     core, is_order = _core(rule), any(not each.is_implied for each in other.rules)
     same = [amount for amount in amounts_in(with_digits(other.text)) if amount.value == limit.amount.value]
@@ -120,6 +120,12 @@ def _restates_limit(rule: Rule, limit: Limit, other: _Candidate) -> bool | None:
     if same and (is_order or is_repeated or is_compared or len(core & other.keys) > 1):
         return True
     if not other.is_later or other.source == "result":
+        return False
+    # A prompt's own limit does not lift one that the user set.
+    is_own_limit = (
+        other.source == "prompt" and not other.is_summary and any(each.limit for each in other.rules)
+    )
+    if is_own_limit and origin.source == "user":
         return False
     if any(replaces(each, rule) for each in other.rules):
         return True if other.source == "user" and not other.is_summary else None
