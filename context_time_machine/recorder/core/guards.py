@@ -1,6 +1,8 @@
 """What only a rerun or a fork needs: to check a host, contain effects, and skip the SDKs' waits to retry."""
 
 import inspect
+import os
+import re
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -9,6 +11,7 @@ from types import FrameType
 from typing import Any, Literal, Protocol
 from urllib.parse import urlsplit
 
+from context_time_machine.providers.endpoints import is_telemetry
 from context_time_machine.recorder.core.active import active, playback_scope
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.players import Player
@@ -19,6 +22,9 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 OWN_SERVICE = "own-service:443"
 # An audit event of ours, since Python has none for sending on a connected socket.
 SEND_EVENT = "timemachine.send"
+READING_METHODS = ("GET", "HEAD", "OPTIONS")
+_LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
+_OPEN_TELEMETRY = re.compile(r"/v1/(traces|metrics|logs)$")
 
 # Whether the running code's latest answer came from a record, so that there is no server to spare.
 was_served = Variable("timemachine_was_served", default=False)
@@ -40,11 +46,29 @@ class EffectGuard(Protocol):
     def window(self, subject: Literal["tool", "fetch"]) -> AbstractContextManager[None]: ...
 
 
+class LiveEffectGuard(EffectGuard, Protocol):
+    """It takes over the whole process when one of a search's forks goes live."""
+
+    def check_method(self, method: str, url: str, address: str, body: bytes | None) -> None:
+        """A request that is no model call. Raises to refuse it."""
+
+    def allow_native(self, address: str) -> None:
+        """Native code may connect to host:port."""
+
+
 guards: weakref.WeakKeyDictionary[Player, EffectGuard] = weakref.WeakKeyDictionary()
+# One at most.
+live_guards: list[LiveEffectGuard] = []
+
+
+def live_guard() -> LiveEffectGuard | None:
+    return live_guards[0] if live_guards and not live_guards[0].is_off() else None
 
 
 def guard_in_charge() -> EffectGuard | None:
     """None for code outside every block, such as the program's other threads."""
+    if live := live_guard():
+        return live
     playing = playback_scope() if active.remembered_players else None
     if playing is None or playing[1].player is not playing[0] or playing[0].closed:
         return None
@@ -86,6 +110,16 @@ def address_of(url: object) -> str:
         return f"{parts.hostname}:{parts.port or (443 if parts.scheme in ('https', 'wss') else 80)}"
     except ValueError:
         return str(url)  # Masked in the record, and so equal to no real address.
+
+
+def is_langsmith(address: str) -> bool:
+    endpoints = filter(None, map(os.environ.get, _LANGSMITH_VARIABLES))
+    return address.endswith(".smith.langchain.com:443") or address in map(address_of, endpoints)
+
+
+def is_tracing(url: str, address: str) -> bool:
+    """Whether a library reports on the run with this request, and does without it."""
+    return is_telemetry(url) or is_langsmith(address) or bool(_OPEN_TELEMETRY.search(url))
 
 
 def check_connection(address: str) -> None:

@@ -13,6 +13,7 @@ from context_time_machine.recorder.core.active import (
     recording_scope,
     report_unattributed_call,
 )
+from context_time_machine.recorder.core.guards import address_of, live_guard
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.http.messages import Handler, HttpRequest
 
@@ -72,11 +73,16 @@ def inspect_unrecorded(request: HttpRequest) -> bool:
     return inspect_request(request.method, request.url, request.content) or request.content is not None
 
 
-def inspect_request(method: str, url: str, body: bytes | None) -> bool:
-    """Call before sending a request that is not recorded. Says whether it is a model call, or refuses it."""
+def inspect_request(method: str, url: str, body: bytes | None, address: str | None = None) -> bool:
+    """Call before sending a request that is not recorded. Says whether it is a model call, or refuses it.
+
+    `address` is host:port, where `url` is only a path.
+    """
     api = model_api(method, url, body)
     if api is not None:
         meet_unrecordable(f"calls to {api}")
+    elif guard := live_guard():
+        guard.check_method(method, url, address or address_of(url), body)
     return api is not None
 
 

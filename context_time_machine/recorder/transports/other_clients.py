@@ -13,7 +13,7 @@ from typing import Any
 
 from context_time_machine.providers.model_calls import GZIP, is_model_procedure, is_model_socket
 from context_time_machine.recorder.core.active import playback_scope
-from context_time_machine.recorder.core.guards import address_of, check_connection
+from context_time_machine.recorder.core.guards import address_of, check_connection, live_guard
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.http.sending import (
@@ -70,20 +70,22 @@ def _is_dealt_with(url: str) -> bool:
     return is_same_path(url, url_being_sent()) or is_same_path(url, inspected_url.get())
 
 
-def _needs_no_more_looks(method: str, url: str, body: bytes | None) -> bool:
+def _needs_no_more_looks(method: str, url: str, body: bytes | None, address: str | None = None) -> bool:
     """Called once for each attempt."""
     if (watcher := send_watcher.get()) and is_same_path(url, url_being_sent()):
         watcher.note_unreadable_send()
-    return _is_dealt_with(url) or inspect_request(method, url, body) or body is not None
+    return _is_dealt_with(url) or inspect_request(method, url, body, address) or body is not None
 
 
 def _urllib3_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
     """Below requests and botocore."""
     method, url = str(_argument(args, kwargs, 0, "method")), str(_argument(args, kwargs, 1, "url"))
-    is_settled = _needs_no_more_looks(method, url, _peeked(_argument(args, kwargs, 2, "body")))
+    address = f"{pool.host}:{pool.port or (443 if pool.scheme == 'https' else 80)}"
+    body = _peeked(_argument(args, kwargs, 2, "body"))
+    is_settled = _needs_no_more_looks(method, url, body, address if url.startswith("/") else None)
     # For HTTPS it connects before it begins the request.
     if pool.scheme == "https":
-        check_connection(f"{pool.host}:{pool.port or 443}")
+        check_connection(address)
     with _inspected_by_urllib3.holding(url if is_settled else None):
         return wrapped(*args, **kwargs)
 
@@ -105,13 +107,14 @@ def _request_on(connection: Any) -> _Request | None:
 def _endheaders_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> Any:
     """Nothing has been sent yet. With no body here, there may still be one to come."""
     request, given = _request_on(connection) or _Request("", ""), _argument(args, kwargs, 0, "message_body")
+    address = _address(connection, request.target)
     try:
         if not (_is_dealt_with(request.target) or is_same_path(request.target, _inspected_by_urllib3.get())):
             body = _peeked(given)
-            is_model_call = inspect_request(request.method, request.target, body)
+            is_model_call = inspect_request(request.method, request.target, body, address)
             if request.method == "POST" and not (is_model_call or body):
                 request.body = StreamedBody(request.method, request.target)
-        check_connection(_address(connection, request.target))
+        check_connection(address)
     except BaseException:
         _abandon(connection)
         raise
@@ -153,6 +156,8 @@ async def _aiohttp_hook(wrapped: Hook, connector: Any, args: Any, kwargs: Any) -
     body = _peeked(getattr(request.body, "_value", request.body))
     if request.headers.get("upgrade", "").lower() == "websocket":
         _inspect_socket(url)
+        if guard := live_guard():
+            guard.check_method("WebSocket", url, address_of(url), None)
     elif not _needs_no_more_looks(request.method, url, body):
         await _follow_aiohttp_stream(request, url)
     check_connection(address_of(url))

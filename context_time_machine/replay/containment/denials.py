@@ -50,7 +50,7 @@ class Blocked:
 
     def add_while_live(self, denial: Denial, process: str) -> None:
         self.add(denial, process)
-        if not denial.awaited_port:
+        if denial.effect and not denial.awaited_port:
             entry = self._entry(denial, process)
             self._findings.notes.add(
                 BLOCKED_WHILE_LIVE + _attempt(denial.effect, entry["target"], entry["process"])
@@ -98,6 +98,7 @@ _VERBS = {
     "change": "change the attributes of {}",
     "database": "write to the database {}",
     "connect": "reach {}",
+    "send": "send {}",
     "lookup": "look up {}",
     "signal": "signal {}",
     "run": "run `{}`",

@@ -8,7 +8,7 @@ from typing import Any
 
 from context_time_machine.common.paths import is_in_folder
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.core.guards import expose_sends, guards
+from context_time_machine.recorder.core.guards import expose_sends, guards, live_guards
 from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.records.masking.redaction import spell_pattern
 from context_time_machine.replay.containment.bounds import ContainedPlayer
@@ -16,6 +16,7 @@ from context_time_machine.replay.containment.denials import NOT_CONTAINED
 from context_time_machine.replay.containment.network import sockets_of
 from context_time_machine.replay.containment.processes import newest_process
 from context_time_machine.replay.containment.python import audit
+from context_time_machine.replay.containment.python.live_guard import LiveGuard
 from context_time_machine.replay.containment.python.python_guard import PythonGuard
 from context_time_machine.replay.settings import Terms
 
@@ -31,6 +32,8 @@ def contain(player: ContainedPlayer) -> None:
     with audit.unguarded():
         terms = Terms(**player.settings.containment)
         guards[player] = guard = PythonGuard(player, terms)
+        if terms.stays_guarded and not live_guards:
+            live_guards.append(LiveGuard(player, terms))
         if terms.owner == os.getpid() and not guard.is_off():
             guard.watch_what_is_open()
             expose_sends()

@@ -12,7 +12,7 @@ from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.endpoints import is_signed, rebased, text_headers, with_model_in_url
 from context_time_machine.providers.sending import NO_KEY
 from context_time_machine.recorder.core.credentials import is_key_header
-from context_time_machine.recorder.core.guards import address_of, was_served
+from context_time_machine.recorder.core.guards import address_of, live_guard, was_served
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.http.exchange import UNFORKED, Forked
 from context_time_machine.recorder.http.handlers import RecordingHandler
@@ -95,6 +95,9 @@ def go_live(
 ) -> Route:
     """Past the meter, into the recording of `scope`, and to the server."""
     was_served.set(False)
+    # The client's transport may be native code.
+    if guard := live_guard():
+        guard.allow_native(address_of(request.url))
     return Route(MeteredHandler(meter, step, partial(RecordingHandler, scope, forked)), request)
 
 

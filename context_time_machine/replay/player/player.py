@@ -1,6 +1,5 @@
 """What every player does, with or without a record: it checks hosts, and refuses what it cannot see."""
 
-import os
 import weakref
 from abc import abstractmethod
 
@@ -8,7 +7,7 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.providers.endpoints import is_telemetry
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.active import active
-from context_time_machine.recorder.core.guards import OWN_SERVICE, address_of
+from context_time_machine.recorder.core.guards import OWN_SERVICE, address_of, is_langsmith
 from context_time_machine.recorder.core.players import EffectRequest
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import Scope
@@ -23,8 +22,6 @@ from context_time_machine.replay.findings import Findings, problem
 from context_time_machine.replay.player.handler import Route, RoutingHandler, ServedRequest
 from context_time_machine.replay.refusals import refusal
 from context_time_machine.replay.settings import PlayerSettings
-
-_LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
 
 
 class BasePlayer(ContainedPlayer, RoutingHandler):
@@ -96,7 +93,7 @@ class BasePlayer(ContainedPlayer, RoutingHandler):
             f"A request to {address} was refused: it is not in the record, nor in a recorded tool. "
             f"Put @tm.tool on the function that makes it and record again, or pass --allow-host {host}."
         )
-        raise refusal(text) if is_telemetry or _is_langsmith(address) else self.refuse(problem("host", text))
+        raise refusal(text) if is_telemetry or is_langsmith(address) else self.refuse(problem("host", text))
 
     def allows(self, address: str) -> bool:
         return any(
@@ -112,7 +109,7 @@ class BasePlayer(ContainedPlayer, RoutingHandler):
         )
 
     def check_forks_connection(self, address: str, scope: Scope, is_telemetry: bool) -> None:
-        guard.check_request(self, address, scope, is_telemetry or _is_langsmith(address))
+        guard.check_request(self, address, scope, is_telemetry or is_langsmith(address))
 
     def check_unrecordable_call(self, calls: str, fix: str, scope: Scope) -> Recording:
         recording = self.admit_unrecordable_call(calls, scope)
@@ -128,8 +125,3 @@ class BasePlayer(ContainedPlayer, RoutingHandler):
     def cannot_intercept(self, problem_text: str) -> None:
         self.findings.mismatches.add(problem("unsupported", f"{problem_text[0].upper()}{problem_text[1:]}."))
         raise BadInput(problem_text)
-
-
-def _is_langsmith(address: str) -> bool:
-    endpoints = filter(None, map(os.environ.get, _LANGSMITH_VARIABLES))
-    return address.endswith(".smith.langchain.com:443") or address in map(address_of, endpoints)

@@ -36,7 +36,7 @@ from context_time_machine.replay.settings import Terms
 
 T = TypeVar("T")
 
-_AGENT = "the agent"
+AGENT = "the agent"
 
 
 class PythonGuard:
@@ -147,7 +147,7 @@ class PythonGuard:
         with audit.unguarded():
             is_shut = self._is_shut(file) and not is_housekeeping(frame)
             if is_shut and is_reported:
-                self.bounds.blocked.add(Denial("database", file), _AGENT)
+                self._report(Denial("database", file))
         return is_shut
 
     def _is_shut(self, file: str) -> bool:
@@ -198,16 +198,19 @@ class PythonGuard:
         for address in list(self._player.tool_servers):
             self._sockets.allow(address)
 
+    def _report(self, denial: Denial) -> None:
+        self.bounds.blocked.add(denial, AGENT)
+
     def _refuse(self, denial: Denial) -> None:
         blocked = self.bounds.blocked
-        blocked.add(denial, _AGENT)
+        self._report(denial)
         if not denial.effect or denial.awaited_port:
             raise OSError(denial.code, os.strerror(denial.code))
         # Before a fork's step the agent may go on, and so gets the error that the sandbox would give.
         if blocked.mismatch is None:
-            raise PermissionError(errno.EACCES, blocked.explain(denial, _AGENT))
+            raise PermissionError(errno.EACCES, blocked.explain(denial, AGENT))
         error = self._player.refuse(blocked.mismatch)
-        raise error if isinstance(error, Stopped) else refusal(blocked.explain(denial, _AGENT))
+        raise error if isinstance(error, Stopped) else refusal(blocked.explain(denial, AGENT))
 
     def _tell(self, message: Message) -> None:
         if self.is_in_the_sandbox:

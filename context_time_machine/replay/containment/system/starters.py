@@ -35,6 +35,12 @@ T = TypeVar("T")
 this_thread = threading.local()
 
 
+def may_have_a_sandbox() -> bool:
+    # Under gevent a new thread is the same one, and a filter would hold its own listener.
+    has_threads = isinstance(_thread.start_new_thread, BuiltinFunctionType)
+    return os.environ.get(SWITCH) != "0" and has_threads and seccomp.is_supported()
+
+
 class Starters:
     def __init__(self, bounds: Bounds) -> None:
         self.supervisor = Supervisor(bounds)
@@ -59,9 +65,10 @@ class Starters:
         return result.result()
 
     def close(self) -> None:
-        """Processes that are still running stay contained, unless the run is a fork that went live."""
+        """Processes that are still running stay contained, unless an unguarded fork went live."""
+        is_free = self._bounds.is_lifted and not self._bounds.terms.stays_guarded
         while self._all and os.getpid() == self._pid:
-            self._all.pop().close(self._bounds.is_lifted)
+            self._all.pop().close(is_free)
         self._idle.clear()
 
     def _take(self) -> "_Starter | None":
@@ -70,9 +77,7 @@ class Starters:
             self._pid, self._all, self._idle = os.getpid(), [], []
         with suppress(IndexError):
             return self._idle.pop()
-        # Under gevent a new thread is the same one, and a filter would hold its own listener.
-        has_threads = isinstance(_thread.start_new_thread, BuiltinFunctionType)
-        if os.environ.get(SWITCH) == "0" or not has_threads or not seccomp.is_supported():
+        if not may_have_a_sandbox():
             return None
         try:
             self._all.append(starter := _Starter(self.supervisor))

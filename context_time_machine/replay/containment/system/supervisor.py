@@ -9,7 +9,7 @@ from typing import Literal
 
 from context_time_machine.replay.containment.bounds import Bounds
 from context_time_machine.replay.containment.denials import Denial
-from context_time_machine.replay.containment.network import DNS_PORT
+from context_time_machine.replay.containment.network import DNS_PORT, Address, Hosts
 from context_time_machine.replay.containment.processes import leader_of, name_of, process_of, runs_python
 from context_time_machine.replay.containment.system.callers import (
     ON_FILES,
@@ -36,6 +36,8 @@ Message = Literal[
     # For this thread's questions to a name server.
     "allow-lookups",
     "drop-lookups",
+    # For the native code of a live fork's Python processes. Its subject is host:port.
+    "allow-host",
     # While this thread opens a database, which it may do without the right to write.
     "quiet-begins",
     "quiet-ends",
@@ -44,7 +46,7 @@ Message = Literal[
 _MESSAGES = "/dev/null/"
 
 
-def tell(run: str, message: Message) -> bool:
+def tell(run: str, message: Message, subject: str = "") -> bool:
     """Tell the sandbox what only Python knows. True if this run's heard it, and for a question, says yes.
 
     It asks to make a folder where none can be. The sandbox sees that call at once, and knows the thread.
@@ -52,7 +54,7 @@ def tell(run: str, message: Message) -> bool:
     if sys.platform != "linux":
         return False
     try:
-        os.mkdir(f"{_MESSAGES}{run}/{message}")
+        os.mkdir(f"{_MESSAGES}{run}/{message}/{subject}")
     except OSError:
         return False
     return True
@@ -70,6 +72,7 @@ class Supervisor:
         self._lookups: dict[int, Denial | None] = {}
         self._quiet: set[int] = set()
         self._seen: set[int] = set()
+        self._native_hosts = Hosts(())
 
     def hear(self, thread: int, message: str) -> None:
         subject, _, moment = message.partition("-")
@@ -85,7 +88,7 @@ class Supervisor:
     def decide(self, request: SystemCallNotice, listener: int) -> int | None:
         """The error that the call ends in, or None to let it go on."""
         is_live, blocked = self._bounds.is_lifted, self._bounds.blocked
-        if is_live and not self._is_judged_while_live(request):
+        if is_live and not self._bounds.terms.stays_guarded:
             return None
         try:
             denial = self._judge(request, CallingProcess(request))
@@ -98,22 +101,19 @@ class Supervisor:
                 (blocked.add_while_live if is_live else blocked.add)(denial, name_of(request.thread))
         return denial.code if denial else None
 
-    def _is_judged_while_live(self, request: SystemCallNotice) -> bool:
-        """Python must reach the model, and what else it reaches is in the record. Other programs' is not."""
-        if not self._bounds.terms.stays_guarded:
-            return False
-        return request.name in ON_FILES or (request.name in ON_SOCKETS and not runs_python(request.thread))
-
     def _judge(self, request: SystemCallNotice, caller: CallingProcess) -> Denial | None:
         bounds, name, thread = self._bounds, request.name, request.thread
         if thread not in self._seen:
             self._seen.add(thread)
             bounds.members.add(leader_of(thread))
         if name in ("mkdir", "mkdirat") and (path := caller.text(name != "mkdir")).startswith(_MESSAGES):
-            run, _, message = path.removeprefix(_MESSAGES).partition("/")
+            run, message, subject = [*path.removeprefix(_MESSAGES).split("/", 2), "", ""][:3]
             if run != bounds.terms.id or (message == "is-a-tool-running" and not self._is_network_open()):
                 return Denial(code=errno.ENOTDIR)
-            self.hear(thread, message)
+            if message == "allow-host":
+                self._native_hosts.add(subject)
+            else:
+                self.hear(thread, message)
             return _HEARD
         if name in ON_SOCKETS:
             return self._on_a_socket(request, caller)
@@ -135,6 +135,8 @@ class Supervisor:
         network, thread = self._bounds.network, request.thread
         told = self._next_address.pop(thread, None)
         is_allowed = told == "allow" or (told is None and self._is_network_open())
+        # Python code in a live fork says what it is doing, so this is its native code.
+        is_native = told is None and self._bounds.is_lifted and runs_python(thread)
         for address in caller.addresses():
             if request.name == "bind":
                 denial = self._on_binding(address if isinstance(address, str) else address[1], caller)
@@ -142,6 +144,11 @@ class Supervisor:
                 denial = None
             elif isinstance(address, str):
                 denial = network.check_path(address, caller.root)
+            elif is_native and self._is_open_to_native_code(*address):
+                denial = None
+            elif is_native and request.name == "connect" and caller.is_datagram():
+                # The C library does this to rank the addresses of a name.
+                denial = Denial()
             elif address[1] == DNS_PORT and thread in self._lookups:
                 denial = self._lookups[thread]
             else:
@@ -149,6 +156,9 @@ class Supervisor:
             if denial:
                 return denial
         return None
+
+    def _is_open_to_native_code(self, address: Address, port: int) -> bool:
+        return port == DNS_PORT or self._native_hosts.has(address, port)
 
     def _on_binding(self, place: str | int, caller: CallingProcess) -> Denial | None:
         if isinstance(place, int):

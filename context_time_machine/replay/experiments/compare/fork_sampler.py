@@ -93,6 +93,8 @@ class ForkSampler(Subject):
     # A fork ends its own program when it is cancelled, which may take a few signals.
     seconds_after_cancel = 10
     stays_guarded = False
+    # Whether the programs write to the user's stderr.
+    shows_errors = True
 
     def __init__(
         self,
@@ -139,7 +141,8 @@ class ForkSampler(Subject):
     def _run(self, fork: ForkRun) -> tuple[ForkResult, Session, Spend]:
         # Many programs cannot share one terminal.
         shared = self._scheduler.callbacks
-        quiet = Callbacks(is_cancelled=shared.is_cancelled, streams=Streams(stderr=shared.streams.stderr))
+        streams = Streams(stderr=shared.streams.stderr) if self.shows_errors else Streams()
+        quiet = Callbacks(is_cancelled=shared.is_cancelled, streams=streams)
         result = fork.prepare(self._confirm).start(quiet)
         if is_interruption(result.error):
             raise KeyboardInterrupt

@@ -30,6 +30,7 @@ class OutcomeForks(ForkSampler):
     """An entry has `uncounted`, with the reason, or else what a check needs."""
 
     stays_guarded = True
+    shows_errors = False
 
     def __init__(
         self,
@@ -83,6 +84,10 @@ class OutcomeForks(ForkSampler):
         if fork.stop and fork.stop.cause == "cancelled":
             raise Cancelled("it was cancelled")
         children = list(children_of(session))
+        for note in result.notes:
+            if note.startswith(BLOCKED_WHILE_LIVE):
+                attempt = squeeze(note.removeprefix(BLOCKED_WHILE_LIVE), _LONGEST_REASON)
+                return {"uncounted": f"{attempt}, which only --allow-effects permits", "blocked": attempt}
         if effect := self._new_effect([session, *children]):
             self.error = f"it acted outside the workspace: {effect}"
             return {"uncounted": self.error, "effect": effect}
@@ -112,9 +117,11 @@ class OutcomeForks(ForkSampler):
         }
 
     def _new_effect(self, with_children: list[Session]) -> str | None:
+        """Temporary folders are not guarded, and a file there that is added to is no scratch file."""
         live = [turn.timestamp.timestamp() for turn in live_turns(with_children[0])]
         effects = () if self._options.allow_effects or not live else outside_effects(with_children)
-        return next((effect.description for effect in effects if effect.time >= min(live)), None)
+        added = (effect for effect in effects if effect.operation == "append" and effect.time >= min(live))
+        return next((effect.description for effect in added), None)
 
     def _ends_as_recorded(self, fork: Session) -> bool:
         """A run whose failure was a crash is repeated by a fork that crashes in the same way."""
@@ -122,8 +129,6 @@ class OutcomeForks(ForkSampler):
         return bool(ours and theirs and ours.partition(":")[0] == theirs.partition(":")[0])
 
     def _why_uncounted(self, result: ForkResult, fork: Session) -> str | None:
-        if blocked := next((note for note in result.notes if note.startswith(BLOCKED_WHILE_LIVE)), None):
-            return f"{blocked.removeprefix(BLOCKED_WHILE_LIVE)}, which only --allow-effects permits"
         if result.stopped:
             return result.stopped
         if result.error and not self._ends_as_recorded(fork):

@@ -36,6 +36,8 @@ from context_time_machine.replay.fork.result import error_of
 _MOST_UNCOUNTED = 3
 # The search is given up after so many such steps: fewer if no fork at all has had a verdict.
 _MOST_GIVEN_UP, _MOST_GIVEN_UP_AT_FIRST = 12, 5
+# The blocked forks may be just those that would pass, so a search may leave out only a small share.
+_MOST_BLOCKED_SHARE = 0.1
 
 
 class JudgedFork(NamedTuple):
@@ -258,6 +260,13 @@ class ForkPools:
             raise Unforkable(
                 f"since a fork acted outside the workspace ({effect}), and more would repeat that; "
                 "--allow-effects permits it"
+            )
+        entries = list(self._entries())
+        blocked = [entry["blocked"] for entry in entries if "blocked" in entry]
+        if len(blocked) >= max(_MOST_UNCOUNTED, _MOST_BLOCKED_SHARE * len(entries)):
+            raise Unforkable(
+                f"since {len(blocked)} forks were kept from acting outside the workspace, and so have no "
+                f"verdict: {blocked[-1]}. --allow-effects lets every fork do that"
             )
 
     def _stop_if_hopeless(self) -> None:

@@ -8,6 +8,7 @@ from context_time_machine.analysis.suspects.findings import Suspect
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
 from context_time_machine.replay.callbacks import Confirm, Quote
+from context_time_machine.replay.containment.system.starters import may_have_a_sandbox
 from context_time_machine.replay.experiments.compare.fork_sampler import children_of
 from context_time_machine.replay.experiments.compare.last_replies import depth_in_tools
 from context_time_machine.replay.experiments.diagnose import step_checks
@@ -113,12 +114,10 @@ class ProofRun:
         one_call = cost and cost / max(1, calls)
         last = forks.subject(steps[-1], "quote")
         where = "a private copy of the workspace"
-        limits = (
-            "Effects outside it are allowed, and happen again in every fork."
-            if self._options.allow_effects
-            else "They may use the network. A change outside it is blocked, or else ends the search."
-        )
-        cautions = dict.fromkeys([*first.cautions, *last.cautions, *about_other_languages(self._session)])
+        limits = _about_effects(self._options.allow_effects)
+        # The first step's cautions say what may happen again, which the sentence on effects settles.
+        about_forks = [*first.cautions, *last.cautions] if self._options.allow_effects else last.cautions
+        cautions = dict.fromkeys([*about_forks, *about_other_languages(self._session)])
         quote = Quote(
             what=f"about {plural(count, 'fork')} to find the decisive step, and a search for its cause",
             calls=min(count * calls + _CALLS_TO_BLAME, self._scheduler.budget.max_calls or 10**9),
@@ -142,6 +141,21 @@ class ProofRun:
                 "--agent NAME picks another agent's."
             )
         yield from check.about_tools(_offered(session)) if "--expect-tool" in check.flags else ()
+
+
+def _about_effects(are_allowed: bool) -> str:
+    if are_allowed:
+        return "Effects outside it are allowed, and happen again in every fork."
+    blocked = (
+        "Other requests and connections are blocked, and so are writes outside it"
+        if may_have_a_sandbox()
+        else "There is no system sandbox, so native code is not watched. Python code is kept from other "
+        "requests and connections, from starting other programs, and from writes outside it"
+    )
+    return (
+        "Calls to a model's provider and HTTP reads (GET) from Python are really sent. "
+        f"{blocked}, except in temporary folders and caches."
+    )
 
 
 def _offered(session: Session) -> set[str]:

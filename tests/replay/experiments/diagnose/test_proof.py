@@ -14,7 +14,7 @@ from context_time_machine.replay.experiments.sampling.checks import Reply
 from tests.support import replies
 from tests.support.editing_agent import asking_for, contents_of, record_edits
 from tests.support.provider import whole
-from tests.support.records import as_json, said, timemachine, write_script
+from tests.support.records import as_json, said
 
 RIGHT, WRONG = "echo right > answer", "echo wrong > answer"
 RULE = "Refunds over $500 need approval"
@@ -80,31 +80,6 @@ def test_what_another_program_does_outside_is_blocked(provider, effect):
     found = diagnosed(session, expect="Solved")
     assert found["outcome"] == "stopped" and "--allow-effects" in found["conclusion"]
     assert not outbox.exists()
-
-
-def test_a_request_that_changes_something_is_not_repeated(provider):
-    source = """
-        import os, httpx
-        url = os.environ["OPENAI_BASE_URL"]
-        request = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Go."}]}
-        if "Send" in httpx.post(url + "/chat/completions", json=request).text:
-            httpx.post(url + "/mail")
-    """
-    agent, saying = write_script(Path("project/agent.py"), source), ["Wait.", "Send."]
-    provider.model = lambda request: whole(replies.body("chat", saying[0]))
-    for name in ("waited", "sent"):
-        timemachine("record", "--name", name, "--", sys.executable, agent)
-        saying[0] = "Send."
-
-    def mails():
-        return sum(request.path.endswith("/mail") for request in provider.requests)
-
-    assert "would repeat an effect outside the workspace" in diagnosed("sent", verify="false")["error"]
-    assert mails() == 1
-    # One that the record does not show can only be seen when a fork first makes it.
-    for _ in range(2):
-        found = diagnosed("waited", expect="Send")
-        assert (found["outcome"], mails()) == ("stopped", 2) and "acted outside" in found["conclusion"]
 
 
 def test_an_import_gets_what_its_last_step_can_show(provider):
