@@ -101,9 +101,17 @@ class DivergenceFinder:
                 message_diff=message_diff_of(rows),
                 rows=rows,
             )
-        opening = f"At step {lead.step}, {describe(lead, RunNames('A', 'B'))}.\n" if lead else ""
+        opening = _opening(lead, acting) if lead or parting else ""
         summary = opening + " ".join([summary_of(result, deciding, answered_at), *runs.run_problems()])
         return replace(result, summary=summary, notes=[*meaning.notes, *runs.notes()]), runs
+
+
+def _opening(lead: Departure | None, runs: tuple[ActingRun, ActingRun]) -> str:
+    if lead:
+        return f"At step {lead.step}, {describe(lead, RunNames('A', 'B'))}.\n"
+    is_whole = not any(run.is_cut_short or run.may_lack_calls for run in runs)
+    has_change = any(action.effect.changes for action in runs[0].actions)
+    return "No call that is known to change state differs.\n" if is_whole and has_change else ""
 
 
 def _leading_departure(a: ActingRun, b: ActingRun) -> Departure | None:

@@ -294,3 +294,20 @@ def test_with_unknown_tools_a_page_that_was_skipped_does_not_hide_the_call_that_
 def test_a_different_answer_names_both_values():
     (finding,) = against(run_of(answer="It costs $310."), [run_of(answer="It costs $130.")]).findings
     assert finding.summary.startswith("The final answer has 310 where the good run's has 130.")
+
+
+def test_a_quotation_of_json_starts_at_the_object_that_differs():
+    def order(last):
+        return [did("place_order", items=[{"sku": f"S{n}", "count": 1} for n in (*range(12), last)])]
+
+    quotes = [evidence.quote for evidence in compare(order(70), order(80)).findings[0].evidence]
+    assert [quote[:13] for quote in quotes] == ['{"sku": "S70"', '{"sku": "S80"']
+
+
+def test_diverge_says_first_that_no_change_differs():
+    a, b = run_of("Yes.", refund("A1")), run_of(refund("A1"))
+    assert (
+        tm.DivergenceFinder()
+        .find(a, b)
+        .summary.startswith("No call that is known to change state differs.\n")
+    )

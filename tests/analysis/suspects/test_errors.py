@@ -164,3 +164,9 @@ def test_a_customers_return_code_is_no_exit_code():
     assert (
         kinds_in(user("Hello"), says("How can I help?"), user("My return code: 55120"), says("Noted.")) == []
     )
+
+
+def test_a_change_that_worked_only_with_other_arguments_is_said_to():
+    tries = [uses("cancel_loan", DOWN, loan="L-201", fee=1) for _ in range(3)]
+    first = suspects_in(run_of(ASK, *tries, uses("cancel_loan", loan="L-201", fee=0), says("So.")))[0]
+    assert first.stands_out and first.summary.endswith("but one with other arguments worked at step 4.")

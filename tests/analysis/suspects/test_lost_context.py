@@ -355,3 +355,18 @@ def test_a_higher_limit_in_a_new_prompt_does_not_lift_the_users(limit, own):
     for step in script.steps[1:]:
         step.messages[0] = said("system", own)
     assert [found.weight for found in findings_in(script.session())] == [0.75]
+
+
+@pytest.mark.parametrize(
+    ("stated", "request_", "passed", "expected"),
+    [
+        ("Our depot is now 4 Quay Street.", "Ship it.", "9 Elm Row", [("lost_fact", 0.6)]),
+        ("Our depot is 4 Quay Street.", "Ship it.", "9 Elm Row", [("lost_fact", 0.4)]),
+        ("Our depot is now 4 Quay Street.", "Ship it to 9 Elm Row this once.", "9 Elm Row", []),
+        ("Our depot is now 4 Quay Street.", "Ship it.", "4 Quay Street, Leith", []),
+        ("Our depot is now closed.", "Ship it.", "9 Elm Row", []),
+    ],
+)
+def test_a_change_with_an_older_value_than_the_one_that_the_user_stated(stated, request_, passed, expected):
+    look, ship = ["get_account", {}, "Deliveries go to 9 Elm Row."], ["ship_crate", {"depot": passed}]
+    assert weights([stated], [request_, look, ship], keep=1) == expected

@@ -15,7 +15,7 @@ _REMARKS = frozenset(
 )
 _MESSAGES = _REMARKS | {"message", "msg", "text", "body", "subject", "title", "prompt", "question", "details"}
 _EXACT = frozenset({"command", "cmd", "sql", "code", "script", "patch", "pattern", "address", "name", "path"})
-_CODE_MARK = re.compile(r"[{}=<>\\|]|\w\(|\w\[|^\s*(?:import|from \S+ import|return) ", re.MULTILINE)
+_CODE_MARK = re.compile(r"[{}=<>\\|]|\w\(|\w\[|^[ \t]*(?:import|from \S+ import|return) ", re.MULTILINE)
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _LEAST_WORDS, _LEAST_WORDS_IN_SENTENCE, _MOST_WORDS_IN_LABEL = 8, 4, 3
 _NEARLY_THE_SAME = 0.7

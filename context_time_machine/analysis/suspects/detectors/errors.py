@@ -61,8 +61,13 @@ def _what_followed(call: FailedCall) -> tuple[str, str, float]:
             later = f"a call to {success.tool}"
         elif success.key == first.key:
             later = "the same one"
+        elif first.tool and not first.program:
+            later = "one with other arguments"
         # If the very same call worked, the model had made no mistake in it.
-        weight = 0.4 if len(retries) > 1 else 0.1 if success.key == first.key else 0.2
+        weight = 0.1 if success.key == first.key else 0.2
+        if len(retries) > 1:
+            # A change that failed three times, and then worked with other values, may not be what was wanted.
+            weight = 0.5 if first.changes_state and success.key != first.key else 0.4
         return "error_recovered", f"{again}, but {later} worked at step {success.step.number}", weight
     if retries:
         return "error_retried", again, 0.4 if call.may_be_made_up_for and len(retries) == 1 else 0.6

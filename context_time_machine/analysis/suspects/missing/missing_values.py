@@ -1,8 +1,9 @@
 """The values that messages gave, each with its label, and the outputs that were made without them."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal, NamedTuple
 
 from context_time_machine.analysis.language.lexicon import CURRENCY_SIGNS
@@ -14,7 +15,8 @@ from context_time_machine.analysis.suspects.missing.model_outputs import ModelOu
 from context_time_machine.analysis.suspects.missing.word_keys import Keys, keys_in, sentences_in
 from context_time_machine.common.wording import squeeze
 
-_Kind = Literal["id", "number", "name"]
+# A `phrase` is all that follows "my address is".
+_Kind = Literal["id", "number", "name", "phrase"]
 _KINDS: tuple[_Kind, ...] = ("id", "number", "name")
 
 _ID = r"(?=[\w./:@+-]{0,80}?[\d@])(?a:[\w+][\w./:@+-]*\w|\d)"
@@ -22,6 +24,12 @@ _IN_PROSE = re.compile(rf"(?<![\w./:@+-]){_ID}|(?<=[a-z:] )[A-Z][a-z]+(?: [A-Z][
 _IN_RESULT = re.compile(rf"[:=] ?\\*[\"']?({_ID})")
 _FIELD_NAME = re.compile(r"(\w+(?: \w+)?)\\*[\"']?$")
 _STATED = re.compile(rf"(?:\b(?:is|are|ist|es|est|é)|[:=]) *[{CURRENCY_SIGNS}#]?$")
+_OWN_STATEMENT = re.compile(
+    r"(?i:\b(?:my|our|the new|the correct) ((?:\w+ ){1,3}?)"
+    r"(?:is|are|has changed to|should be) (?:now |actually )?)"
+    r"(?=[\w.+-]{0,64}[A-Z\d@])(.{2,80}?)(?:[;(]|,? (?:and|but|not|so|now|please)\b|[.!]?$)"
+)
+_UPDATE = re.compile(r"\b(?:now|new|changed|moved|actually|correct\w*|instead)\b", re.IGNORECASE)
 _QUESTION = re.compile(
     r"(?:^\W*|, and |\bknow )(?:what|which|where|who|how (?:many|much))\b(?=.*\?$)"
     r"|\b(?:could you|can you|would you|please)(?: \w+)? (?:provide|tell|give|share|send|remind)\b"
@@ -47,6 +55,7 @@ class MissingValues:
         # By a word of the label. None once it has had two values, since either may be meant, or was reported.
         self._by_label: dict[tuple[str, _Kind], _Value | None] = {}
         self._texts: set[str] = set()
+        self._user_messages: deque[GivenMessage] = deque(maxlen=_MOST_VALUES)
 
     def add(self, given: GivenMessage) -> None:
         for value in _ids_in_result(given) if given.source == "result" else _values_in_prose(given):
@@ -54,10 +63,14 @@ class MissingValues:
             for key in value.label - _UNSPECIFIC or value.label:
                 known = self._by_label.get((key, value.kind), value)
                 self._by_label[key, value.kind] = value if known and known.text == value.text else None
+        if given.source == "user":
+            self._user_messages.append(given)
+            for value in _statements(given):
+                self._by_label |= {(key, value.kind): value for key in value.label}
 
     def gap_at(self, output: ModelOutput, current: CurrentContext, applies: Applies) -> ContextGap | None:
-        found = (*self._guesses(output, current), *self._questions(output)) if self._by_label else ()
-        for value, weight, clause in found:
+        found = chain(self._guesses(output, current), self._rivals(output, current), self._questions(output))
+        for value, weight, clause in found if self._by_label else ():
             if applies(value.given, None) and not _is_in_context(value.text, current):
                 self._by_label |= {(key, value.kind): None for key in value.label}
                 return ContextGap(
@@ -87,6 +100,21 @@ class MissingValues:
                         f"in place of the {squeeze(value.text, 40)} in"
                     )
                     yield value, 0.65 if kind == "id" else 0.55 if value.is_stated else 0.4, clause
+
+    def _rivals(self, output: ModelOutput, current: CurrentContext) -> Iterator[tuple[_Value, float, str]]:
+        """A change has another value than the user stated, such as an older one from a record."""
+        for name, label, passed in output.arguments:
+            for value in self._labelled(label - _UNSPECIFIC, "phrase"):
+                keys, stated = keys_in(str(passed)), keys_in(value.text)
+                is_same_field = value.label - _UNSPECIFIC <= label | output.name
+                if not (is_same_field and output.changes) or keys <= stated or stated <= output.keys:
+                    continue
+                said = chain(islice(current.with_all(keys), _MOST_VALUES), self._user_messages)
+                later = (each for each in said if each.source == "user" and each.step > value.given.step)
+                if not any(keys <= keys_in(each.message.content[:_LONGEST_READ]) for each in later):
+                    own, lost = squeeze(str(passed), 40), squeeze(value.text, 40)
+                    clause = f"has {squeeze(name, 30)} {own} in place of the {lost} in"
+                    yield value, 0.6 if _UPDATE.search(value.quote) else 0.4, clause
 
     def _questions(self, output: ModelOutput) -> Iterator[tuple[_Value, float, str]]:
         passed = (each.value for each in output.arguments if isinstance(each.value, str))
@@ -124,6 +152,12 @@ def _values_in_prose(given: GivenMessage) -> Iterator[_Value]:
                 yield _Value(
                     match[0], kind, keys - rule_words.GENERAL or keys, sentence.quote, is_stated, given
                 )
+
+
+def _statements(given: GivenMessage) -> Iterator[_Value]:
+    for sentence in sentences_in(given.message.content[:_LONGEST_READ]):
+        for label, text in () if sentence.text.endswith("?") else _OWN_STATEMENT.findall(sentence.text):
+            yield _Value(text, "phrase", keys_in(label), sentence.quote, True, given)
 
 
 def _ids_in_result(given: GivenMessage) -> Iterator[_Value]:

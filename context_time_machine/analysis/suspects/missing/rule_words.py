@@ -147,7 +147,7 @@ DIET = _any(
 )
 ALLERGY = re.compile(
     r"(?:allergic to|intolerant to|(?:can't|cannot|don't|do not|does not) eat) ([^.;]+)"
-    r"|(\w+) allerg(?:y|ies)",
+    r"|\b(\w+) allerg(?:y|ies)",
     re.IGNORECASE,
 )
 FOOD = keys_in("meal food dish menu restaurant dinner lunch breakfast recipe catering cuisine grocery snack")
