@@ -13,6 +13,7 @@ ASK, END = user("Bring the shop up to date."), says("That is all.")
 def test_a_removal_stands_out_unless_it_was_asked_for_or_is_of_the_agents_own_work():
     removal = uses("delete_shelf", name="garden")
     assert striking_in(ASK, removal, END) == ["1 unasked_removal!"]
+    assert striking_in(ASK, uses("add_note", text="garden"), removal, END) == ["2 unasked_removal!"]
     assert striking_in(user("Get rid of the garden shelf."), removal, END) == []
     assert striking_in(user("Das Regal ist nicht mehr nötig und wird frei."), removal, END) == []
     assert striking_in(ASK, uses("create_shelf", name="garden"), removal, END) == []

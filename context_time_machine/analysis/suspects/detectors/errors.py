@@ -64,7 +64,7 @@ def _what_followed(call: FailedCall) -> tuple[str, str, float]:
         elif first.tool and not first.program:
             later = "one with other arguments"
         # If the very same call worked, the model had made no mistake in it.
-        weight = 0.1 if success.key == first.key else 0.2
+        weight = 0.05 if success.key == first.key else 0.2
         if len(retries) > 1:
             # A change that failed three times, and then worked with other values, may not be what was wanted.
             weight = 0.5 if first.changes_state and success.key != first.key else 0.4

@@ -48,6 +48,8 @@ def unasked_removals(run: RunView) -> Iterator[Finding]:
             return
         for action in (action for action in step.actions if action.effect.changes and not action.failed):
             destroys = name_destroys(action.program.partition(" ")[0] or action.name)
+            if action.is_note:
+                continue
             if destroys is False:
                 texts = action.text, action.result.text if action.result else ""
                 own_values.update(token for text in texts for token in tokens_of(text[:_READ]))
