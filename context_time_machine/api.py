@@ -125,17 +125,17 @@ def diagnose(
     judge: str | None = None,
     **options: Any,
 ) -> RunDiagnosis:
-    """Rank the steps at which a run may have gone wrong. With a check, or `against` and `yes`, prove one.
+    """Rank the steps at which a run may have gone wrong. With a check, or `against` and `prove`, prove one.
 
     The keyword arguments are the flags of `timemachine diagnose`. If consent is needed and is not given,
     the error's `report` holds the offline diagnosis.
     """
     arguments, terminal = _apart_from_consent(locals())
-    prove = bool(options.get("yes"))
+    arguments["prove"] = bool(options.get("prove") or options.get("yes"))
     from context_time_machine.operations.diagnose import DiagnoseRequest, plan, run
 
     with terminal as callbacks:
-        return run(plan(DiagnoseRequest.from_keywords(**arguments, prove=prove)), callbacks)
+        return run(plan(DiagnoseRequest.from_keywords(**arguments)), callbacks)
 
 
 def why(

@@ -1,5 +1,6 @@
 """From a failed run to its suspect steps and, given consent, to the step and the cause."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -14,6 +15,7 @@ from context_time_machine.operations.diagnosis_advice import Adviser
 from context_time_machine.operations.good_runs import Source, Sources, as_recorded, open_good_runs
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Quote
 from context_time_machine.replay.experiments.diagnose.options import ProofOptions
+from context_time_machine.replay.experiments.diagnose.outcome import reply_of
 from context_time_machine.replay.experiments.diagnose.run import ProofRun
 from context_time_machine.replay.experiments.judge.reader import RunReader
 from context_time_machine.replay.experiments.next_commands import about_secret_headers
@@ -201,10 +203,19 @@ def _check_options(request: DiagnoseRequest, session: Session) -> None:
         )
 
 
+def _reply_at(session: Session, step: int) -> str:
+    reply = reply_of(session.turn(step))
+    calls = (f"{name}({json.dumps(given, ensure_ascii=False)})" for name, given in reply.tool_calls)
+    # The calls go first, since a long text may be cut.
+    return " ".join([*calls, reply.text]).strip()
+
+
 def _end(plan: DiagnosePlan, work: _Work, found: RunDiagnosis, *, can_go_on: bool) -> RunDiagnosis:
     account = work.scheduler.account
     spend = spend_in(account)
     found = replace(found, calls=spend.calls, cost=spend.dollars and round(spend.dollars, 8))
+    if found.decisive_step is not None:
+        found = replace(found, decisive_reply=_reply_at(plan.session, found.decisive_step))
     plan.partial_result = plan.adviser.advised(
         found.noting(*about_spending(spend, account)), can_go_on=can_go_on
     )

@@ -40,7 +40,7 @@ class Adviser:
         if not session.turns and (children := session.child_folders()):
             child = self._plain("diagnose", os.path.abspath(children[0]))
             return _Advice("Its child processes have records, and this is the first:", child)
-        if can_go_on and (again := self._again()):
+        if can_go_on and (again := self._again("--yes")):
             resumes = "To go on from the samples that were paid for:"
             return _Advice(resumes if found.calls else "To go ahead, which calls a model:", again)
         if proof and proof.next_command:
@@ -49,8 +49,8 @@ class Adviser:
                 proof.next_command,
             )
         lacks_model = not (self._options.model or any(turn.context.model for turn in session.turns[:1]))
-        if could_prove and not lacks_model and (again := self._again()):
-            return _Advice("To test this by experiment, which calls the model (--max-cost caps that):", again)
+        if could_prove and not lacks_model and (again := self._again("--prove")):
+            return _Advice("To test this by experiment, which shows its plan and asks first:", again)
         if reading and reading.checks and found.decisive_step is None:
             check = reading.checks[0]
             if command := next_command(self._routed, "blame", session, check.step, *check.flags):
@@ -63,7 +63,7 @@ class Adviser:
         if step is None and found.suspects:
             step = found.suspects[0].step
         words = ["replay", reference] if step is None else ["show", reference, "--step", str(step), "--brief"]
-        naming = "The log names no model. To test this by experiment, add --model NAME --yes."
+        naming = "The log names no model. To test this by experiment, add --model NAME --prove."
         return _Advice(naming if could_prove and lacks_model else self._further(found), self._plain(*words))
 
     def _further(self, found: RunDiagnosis) -> str | None:
@@ -89,11 +89,11 @@ class Adviser:
         directory = ["--dir", os.fspath(self._options.dir)] if self._options.dir else []
         return command_lines.join(["timemachine", *words, *directory])
 
-    def _again(self) -> str | None:
-        """The same diagnosis, with consent. None if a part of it cannot be typed."""
+    def _again(self, going_on: str) -> str | None:
+        """The same diagnosis, with one more flag. None if a part of it cannot be typed."""
         options = self._options
         words = [word for flag, value in self._flags() if value is not None for word in (flag, str(value))]
-        switches = {"--direct": options.direct, "--allow-effects": options.allow_effects, "--yes": True}
+        switches = {"--direct": options.direct, "--allow-effects": options.allow_effects, going_on: True}
         judge = options.check.judge
         words += [*options.check.flags, *(judge.flags if judge and not options.check.statements else [])]
         words += [flag for flag, is_on in switches.items() if is_on]

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import shlex
 import sys
 
 import pytest
@@ -30,7 +31,7 @@ def test_the_demo_is_proved_by_pasting_each_next_command(demo):
     offline = timemachine("diagnose", "demo-bad", "--against", "demo-good")
     assert (offline.returncode, offline.stderr) == (0, "") and "cause" not in offline.stdout.lower()
     assert "Level 2 of 4" in offline.stdout and "1. Step 39: " in offline.stdout
-    proved = pasted(last_command(offline))
+    proved = pasted(last_command(offline), input="y\n")
     assert proved.returncode == 0 and proved.stderr.count("Plan: ") == 1, proved.stderr
     assert "Level 4 of 4" in proved.stdout and f'"{DECISION}"' in proved.stdout.partition("Cause: ")[2]
     assert len(proved.stdout.splitlines()) <= 23
@@ -46,8 +47,17 @@ def test_offline_it_has_the_promised_keys_and_proves_nothing(logs, provider):
     assert found["suspects"][0].keys() >= {"step", "agent", "kind", "summary", "evidence"}
     assert (found["suspects"][0]["step"], found["level"], found["outcome"]) == (2, 2, "suspects")
     assert (found["decisive_step"], found["culprits"], found["calls"], found["cost"]) == (None, [], 0, 0)
-    assert found["next_command"].endswith("--yes") and provider.requests == []
+    assert found["next_command"].endswith("--prove") and provider.requests == []
     assert json.loads(json.dumps(tm.diagnose(logs[0], against=logs[1]).to_dict())) == found
+
+
+def test_the_command_that_follows_a_comparison_asks_before_it_spends(demo):
+    offline = timemachine("diagnose", "demo-bad", "--against", "demo-good")
+    words = shlex.split(last_command(offline))[1:]
+    declined = timemachine(*words, input="n\n")
+    assert declined.returncode == 2 and "Go on?" in declined.stderr and "Level 2 of 4" in declined.stdout
+    with pytest.raises(tm.TimeMachineError, match="pass yes=True"):
+        tm.diagnose("demo-bad", against="demo-good", prove=True)
 
 
 def test_a_clean_run_says_so_and_yes_alone_sends_nothing(provider):

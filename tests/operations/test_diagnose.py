@@ -94,7 +94,7 @@ def test_a_log_that_names_no_model_is_proved_once_it_is_given_one(provider):
         "against": write_json("good.json", shop_run()),
     }
     offline = tm.diagnose(**runs)
-    assert "--model NAME --yes" in offline.advice and pasted(offline.next_command).returncode == 0
+    assert "--model NAME --prove" in offline.advice and pasted(offline.next_command).returncode == 0
     found = tm.diagnose(**runs, model="gpt-4o", base_url=f"{provider.url}/v1", yes=True)
     assert (found.decisive_step, {request.json["model"] for request in provider.requests}) == (2, {"gpt-4o"})
     assert "--model gpt-4o" in found.next_command and pasted(found.next_command).returncode == 0

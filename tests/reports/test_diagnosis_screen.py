@@ -115,6 +115,22 @@ def test_weak_signs_are_shown_only_where_there_is_nothing_better(clean):
         assert "--full adds 1 weak sign." in rows_of(found) and "Step 1" not in " ".join(rows_of(found))
 
 
+def test_weak_signs_of_one_kind_are_shown_once_and_json_gets_no_marks(clean):
+    weak = [suspect(step, quotes=['{"id": "A-1"}'], stands_out=False) for step in (1, 2, 3)]
+    rows = rows_of(replace(clean, suspects=weak))
+    assert [row for row in rows if "A-1" in row] == ['     step 1, It erred.: {"id": "A-1"}']
+    assert "--full adds 2 weak signs." in rows
+
+
+def test_a_proved_step_shows_its_reply_in_place_of_a_weak_sign(clean):
+    tallies = [ForkTally(step=step, passes=0, samples=3) for step in (1, 2)]
+    proof = Proof(outcome="step_only", conclusion="It decides.", decisive_step=1, fork_points=tallies)
+    found = replace(clean, suspects=[suspect(1, stands_out=False)], decisive_reply="Hello.").with_proof(proof)
+    screen = "\n".join(rows_of(found))
+    assert 'The reply at step 1: "Hello."' in screen and "It erred" not in screen
+    assert "No unchanged fork passed, of 6 from steps 1" in screen
+
+
 def test_only_what_was_proved_is_called_a_cause(clean):
     found = replace(clean, suspects=[suspect(1), suspect(2), suspect(3, stands_out=False)])
     unproved = found.with_proof(Proof(outcome="nothing_helps", conclusion="Nothing helps."))

@@ -57,8 +57,8 @@ def diagnose(
     By itself it is offline, and ranks the suspect steps. --against compares the run with runs that passed,
     and --judge has a model read it.
 
-    With a check on the outcome, such as --expect, or with --against and --yes, it proves the step and the
-    cause by experiment. It shows one plan for all its calls first. CMD replaces the recorded command.
+    With a check on the outcome, such as --expect, or with --against and --prove, it proves the step and
+    the cause by experiment. It shows one plan for all its calls first. CMD replaces the recorded command.
 
     With --all, it counts the offline findings across many records.
     """

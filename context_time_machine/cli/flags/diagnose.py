@@ -17,9 +17,12 @@ if TYPE_CHECKING:
 
 DIAGNOSE_FLAGS: list[click.Parameter] = [
     flag("against", "A run of the same task that passed. Repeatable.", "REC", multiple=True),
+    flag("prove", "With --against and no check, test the good run's action by experiment."),
     *experiments.CHECKS,
     flag("agent", "Check this agent's last reply.  [default: the one that spoke last]", "NAME"),
-    flag("samples", "How often a step is sent to confirm a fix.  [default: 10]", "K", type=int),
+    flag(
+        "samples", "How often a step is sent to confirm a fix.  [default: until it is clear]", "K", type=int
+    ),
     *experiments.SPENDING,
     flag("direct", "Only send single steps again: start no program, and run no tool."),
     flag("max-steps", "Stop each fork after N live steps.  [default: twice those left]", "N", type=int),
@@ -48,7 +51,8 @@ def run_diagnosis(
     from context_time_machine.cli.callbacks import for_samples, trust_asker
     from context_time_machine.operations.diagnose import DiagnoseRequest, plan, run
 
-    planned = plan(DiagnoseRequest.from_keywords(prove=yes, **common.keywords_from(flags)), trust_asker())
+    flags["prove"] = flags["prove"] or yes
+    planned = plan(DiagnoseRequest.from_keywords(**common.keywords_from(flags)), trust_asker())
     try:
         with for_samples(yes=yes, reads_pipe=reads_pipe) as callbacks:
             found = run(planned, callbacks)

@@ -17,14 +17,21 @@ def groups_report(found: FleetDiagnosis, *, full: bool) -> Iterator[Block]:
     yield Title(f"Diagnosis of {plural(analysed.runs, 'run')}")
     yield [("Level 1 of 4: each run alone, offline. These are suspects: nothing is proved.", ASIDE)]
     yield Wrapped([(_verdict(found), STRONG)])
-    if shown := found.groups if full else _fitting(found.groups):
+    shown = found.groups if full else _fitting(found.groups)
+    is_mixed = any(0 < group.stands_out < group.runs for group in shown)
+    if shown:
         yield []
-        header = ["finding", "runs", "failed" * bool(analysed.failed), "passed" * bool(analysed.passed)]
-        rows = [_cells(group, analysed, full) for group in shown]
-        yield Table([*header, "example", "step"], rows, range(1, 4), spare="" if full else "step")
+        outcomes = ["failed" * bool(analysed.failed), "passed" * bool(analysed.passed)]
+        header = ["finding", "runs", "weak" * is_mixed, *outcomes, "example", "id" * full, "step"]
+        ids = {group.example.id: group.example.name for group in shown}
+        by_name = full or len(set(ids.values())) == len(ids)
+        rows = [_cells(group, analysed, full=full, by_name=by_name) for group in shown]
+        yield Table(header, rows, range(1, 5), spare="" if full else "step")
         yield []
     if more := len(found.groups) - len(shown):
         yield [(f"--full or --csv also lists {plural(more, 'more row')}.", ASIDE)]
+    if is_mixed:
+        yield [("The column `weak` counts the runs in which the finding does not stand out.", ASIDE)]
     if any(not group.stands_out for group in shown):
         yield [("* A weak sign, which runs that went well often have too.", ASIDE)]
     yield from ([(remark, CAUTION)] for remark in remarks_on(found, full=full))
@@ -57,13 +64,15 @@ def _fitting(groups: list[FindingGroup]) -> list[FindingGroup]:
     return [groups[at] for at in sorted(claims[:_MOST_ROWS])]
 
 
-def _cells(group: FindingGroup, analysed: RunCounts, full: bool) -> list[Phrase]:
+def _cells(group: FindingGroup, analysed: RunCounts, *, full: bool, by_name: bool) -> list[Phrase]:
     name = squeeze(group.tool or group.kind, 400 if full else _NAME_WIDTH) + "*" * (not group.stands_out)
     return [
         (name, STRONG) if group.tool is None else f"  {name}",
         f"{group.runs:,}",
+        f"{group.runs - group.stands_out:,}",
         _share(group.failed, analysed.failed),
         _share(group.passed, analysed.passed),
+        squeeze(group.example.name, 60) if by_name else squeeze(group.example.id, 60),
         squeeze(group.example.id, 60),
         str(group.example.step),
     ]

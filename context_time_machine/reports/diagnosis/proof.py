@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator
 
-from context_time_machine.common.wording import plural, squeeze
+from context_time_machine.common.wording import plural, squeeze, step_ranges
 from context_time_machine.replay.experiments.changes import Culprit
 from context_time_machine.replay.experiments.diagnose.result import ForkTally, Proof
 from context_time_machine.replay.experiments.sampling.statistics import p_phrase
 from context_time_machine.reports.blocks import ASIDE, CAUTION, STRONG, Block, Wrapped
 
-_TALLIES_SHOWN = 6
+_TALLIES_SHOWN = 4
+
+
+def quoted(text: str) -> str:
+    """Marks around JSON, or around other marks, would only hide where the text begins and ends."""
+    text = text.strip()
+    return text if '"' in text else f'"{text}"'
 
 
 def cause_lines(culprits: list[Culprit], most: int | None, rows: int | None) -> Iterator[Block]:
@@ -16,10 +22,10 @@ def cause_lines(culprits: list[Culprit], most: int | None, rows: int | None) -> 
     for place, culprit in enumerate(shown):
         label = f"Cause, part {place + 1} of {len(culprits)}: " if culprits[1:] else "Cause: "
         yield Wrapped([(label, STRONG), _what_is_wrong(culprit)], rows, hanging=3)
-        yield Wrapped([(f'"{culprit.content}"', CAUTION)], rows, indent=5, hanging=1)
+        yield Wrapped([(quoted(culprit.content), CAUTION)], rows, indent=5, hanging=1)
         if culprit.replacement is not None:
             whose = "the good run has: " if culprit.record else "the fix has: "
-            yield Wrapped([(whose, ASIDE), f'"{culprit.replacement}"'], rows, indent=5, hanging=2)
+            yield Wrapped([(whose, ASIDE), quoted(culprit.replacement)], rows, indent=5, hanging=2)
 
 
 def _what_is_wrong(culprit: Culprit) -> str:
@@ -40,9 +46,7 @@ def count_lines(proof: Proof, rows: int | None) -> Iterator[Block]:
         )
     if tallies := [tally for tally in proof.fork_points if tally.samples]:
         shown = tallies if rows is None else _nearest(tallies, proof)
-        counts = ", ".join(f"{tally.step}: {tally.passes}/{tally.samples}" for tally in shown)
-        more = f" and {plural(len(tallies) - len(shown), 'more step')}" * (len(shown) < len(tallies))
-        yield Wrapped([(f"Unchanged forks that passed, by step: {counts}{more}.", ASIDE)], rows, hanging=3)
+        yield Wrapped([(_about_forks(tallies, shown), ASIDE)], rows, hanging=3)
     if rows is not None:
         return
     for test in proof.confirmations:
@@ -53,6 +57,16 @@ def count_lines(proof: Proof, rows: int | None) -> Iterator[Block]:
     for tried in proof.experiments:
         counts = f"{tried.passes}/{tried.samples}"
         yield Wrapped([(f"The step alone, {tried.name} ({tried.description}): {counts}.", ASIDE)], hanging=3)
+
+
+def _about_forks(tallies: list[ForkTally], shown: list[ForkTally]) -> str:
+    if not any(tally.passes for tally in tallies):
+        judged = " with a verdict" * any(tally.uncounted for tally in tallies)
+        tries, steps = sum(tally.samples for tally in tallies), [tally.step for tally in tallies]
+        return f"No unchanged fork{judged} passed, of {tries:,} from {step_ranges(steps)}."
+    counts = ", ".join(f"{tally.passes} of {tally.samples} from step {tally.step}" for tally in shown)
+    more = f" (and {plural(len(tallies) - len(shown), 'more step')})" * (len(shown) < len(tallies))
+    return f"Unchanged forks that passed: {counts}{more}."
 
 
 def _nearest(tallies: list[ForkTally], proof: Proof) -> list[ForkTally]:

@@ -38,6 +38,8 @@ class RunDiagnosis:
     # The likeliest first.
     suspects: list[Suspect]
     decisive_step: int | None = None
+    # What the model said and called at that step.
+    decisive_reply: str | None = None
     culprits: list[Culprit] = field(default_factory=list)
     # "suspects", "nothing_stands_out", "no_steps", "stopped", or that of the `proof`.
     outcome: str

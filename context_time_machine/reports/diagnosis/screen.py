@@ -11,7 +11,7 @@ from context_time_machine.common.wording import plural, some_of, squeeze, step_r
 from context_time_machine.records.format.events import MAIN
 from context_time_machine.replay.experiments.next_commands import as_typed_in_the_shell
 from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, STRONG, Block, Clipped, Title, Wrapped
-from context_time_machine.reports.diagnosis.proof import cause_lines, count_lines
+from context_time_machine.reports.diagnosis.proof import cause_lines, count_lines, quoted
 from context_time_machine.reports.diagnosis.result import ALONE, COMPARED, READ, TESTED, RunDiagnosis
 from context_time_machine.reports.forks.causes import spending_line
 
@@ -70,6 +70,10 @@ def diagnosis_report(
         yield from cause_lines(found.culprits, detail.culprits, detail.leading_rows)
     yield Wrapped([(found.conclusion, STRONG if found.decisive_step is None else "")], most_rows)
     shown = _shown(found, detail)
+    if found.decisive_reply and (detail is WHOLE or not shown) and detail.quotes != ():
+        yield []
+        label = (f"The reply at step {found.decisive_step}: ", STRONG)
+        yield Wrapped([label, quoted(found.decisive_reply)], detail.rows, hanging=3)
     yield from _suspects(found, shown, detail)
     yield []
     if found.proof and detail.quotes != ():
@@ -80,7 +84,7 @@ def diagnosis_report(
     yield from (
         Wrapped([(note, CAUTION if note in found.warnings else ASIDE)], detail.rows) for note in notes
     )
-    yield from _left_out(found, len(shown), len(notes), detail)
+    yield from _left_out(found, shown, len(notes), detail)
     if found.advice:
         yield Wrapped([(found.advice, ASIDE)], detail.leading_rows)
     if command := found.next_command:
@@ -103,9 +107,14 @@ def _shown(found: RunDiagnosis, detail: Detail) -> list[Suspect]:
     if detail.quotes is None:
         return suspects
     if found.decisive_step is not None:
-        suspects = [suspect for suspect in suspects if suspect.step == found.decisive_step]
-    most = sum(suspect.stands_out for suspect in suspects) or _MOST_WEAK * (found.run_outcome != "passed")
-    return suspects[: min(most, len(detail.quotes))]
+        proved = [suspect for suspect in suspects if suspect.step == found.decisive_step]
+        return [suspect for suspect in proved if suspect.stands_out][: len(detail.quotes)]
+    if most := sum(suspect.stands_out for suspect in suspects):
+        return suspects[: min(most, len(detail.quotes))]
+    first_of_kind: dict[str, Suspect] = {}
+    for suspect in () if found.run_outcome == "passed" else suspects:
+        first_of_kind.setdefault(suspect.findings[0].kind, suspect)
+    return list(first_of_kind.values())[: min(_MOST_WEAK, len(detail.quotes))]
 
 
 def _suspects(found: RunDiagnosis, shown: list[Suspect], detail: Detail) -> Iterator[Block]:
@@ -124,10 +133,10 @@ def _suspects(found: RunDiagnosis, shown: list[Suspect], detail: Detail) -> Iter
             [(label, tone), suspect.summary], detail.rows if place else detail.leading_rows, hanging=3
         )
         rows = max(1, detail.rows - 1) if place and detail.rows else detail.rows
-        for finding, quoted in _quoted(suspect, None if detail.quotes is None else detail.quotes[place]):
+        for finding, quotes in _quoted(suspect, None if detail.quotes is None else detail.quotes[place]):
             if finding is not suspect.findings[0]:
                 yield Wrapped([("Also: ", tone), finding.summary], detail.rows, indent=3)
-            yield from (_quotation(evidence, names, rows) for evidence in quoted)
+            yield from (_quotation(evidence, names, rows) for evidence in quotes)
 
 
 def _heading(suspect: Suspect, found: RunDiagnosis) -> str:
@@ -156,11 +165,12 @@ def _quotation(evidence: Evidence, names: dict[str, str], rows: int | None) -> B
     run = f"{squeeze(names.get(evidence.record, evidence.record), 24)}, " if evidence.record else ""
     source = evidence.source if rows is None else squeeze(evidence.source, 44)
     place = (f"{run}step {evidence.step}, {source}: ", ASIDE)
-    return Wrapped([place, f'"{evidence.quote.strip()}"'], rows, indent=5, hanging=2)
+    return Wrapped([place, quoted(evidence.quote)], rows, indent=5, hanging=2)
 
 
-def _left_out(found: RunDiagnosis, suspects: int, notes: int, detail: Detail) -> Iterator[Block]:
-    others = found.suspects[suspects:]
+def _left_out(found: RunDiagnosis, shown: list[Suspect], notes: int, detail: Detail) -> Iterator[Block]:
+    steps = {suspect.step for suspect in shown}
+    others = [suspect for suspect in found.suspects if suspect.step not in steps]
     strong = [suspect.step for suspect in others if suspect.stands_out]
     warnings = max(0, len(found.warnings) - notes)
     counts = {

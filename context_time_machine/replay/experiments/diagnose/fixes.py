@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from context_time_machine.analysis.actions.calls import ToolAction, actions_of
 from context_time_machine.analysis.suspects.findings import Repair, Suspect
 from context_time_machine.common.errors import BadInput
-from context_time_machine.common.wording import plural
+from context_time_machine.common.wording import plural, squeeze
 from context_time_machine.history.edits import Edit, RestoreMessage, SetParameter, SetSystem
 from context_time_machine.replay.experiments.changes import Culprit
 from context_time_machine.replay.experiments.diagnose import step_checks
@@ -52,6 +53,12 @@ class Fixes:
             self.notes.append(f"Step {target.step}: {report.conclusion}")
         if report.outcome != "cause" or not self._scope.admits(report.culprits):
             return None
+        if hidden := self._hidden_action(target.step, report.culprits):
+            self.notes.append(
+                f"The last reply changes if it is not shown the result of step {hidden.step}'s call to "
+                f"{squeeze(hidden.name, 40)}. That hides what the run did, so it is not taken for a fix."
+            )
+            return None
         proof = self._confirmed(target.step, blamed.edits, report.culprits)
         if proof is None:
             self.notes.append(
@@ -77,6 +84,16 @@ class Fixes:
             if target and target.step == step and 2 * sum(map(target.check.passes, replies)) > len(replies):
                 return target
         return step_checks.from_forks(step, self._recorded(step), replies)
+
+    def _hidden_action(self, step: int, culprits: Sequence[Culprit]) -> ToolAction | None:
+        """A last reply that is not told of a wrong write may pass a check on text, and the write stays."""
+        if step != self._scope.ending.turn_number or self._recorded(step).tool_calls:
+            return None
+        removed = {culprit.content.strip() for culprit in culprits if culprit.action in ("remove", "replace")}
+        for action in actions_of(self._session):
+            if action.result and action.result.text.strip() in removed and action.effect.changes:
+                return action
+        return None
 
     def _by_repair(self, repair: Repair, allowed: set[int]) -> Proof | None:
         if not (passing := self._screened(repair)):

@@ -151,9 +151,9 @@ class ForkPools:
             for batch in ([subject] for subject in wanted) if is_wary else (wanted[:1], wanted[1:]):
                 self._stop_at_an_effect()
                 self._scheduler.collect(batch)
-            self._stop_at_an_effect()
             for pool, more in lacking.items():
                 self._judge(pool, more)
+            self._stop_at_an_effect()
         self._stop_if_hopeless()
         return [
             PassCount(pool.tally.passes - old.passes, pool.tally.samples - old.samples)
