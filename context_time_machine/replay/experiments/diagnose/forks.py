@@ -149,11 +149,12 @@ class ForkPools:
             # out to have an effect, which must not happen again, so the first goes alone.
             is_wary = self._options.max_cost is not None and not self._options.concurrency
             for batch in ([subject] for subject in wanted) if is_wary else (wanted[:1], wanted[1:]):
-                self._stop_at_an_effect()
-                self._scheduler.collect(batch)
+                if not self._why_effects_end_it():
+                    self._scheduler.collect(batch)
             for pool, more in lacking.items():
                 self._judge(pool, more)
-            self._stop_at_an_effect()
+            if reason := self._why_effects_end_it():
+                raise Unforkable(reason)
         self._stop_if_hopeless()
         return [
             PassCount(pool.tally.passes - old.passes, pool.tally.samples - old.samples)
@@ -255,19 +256,20 @@ class ForkPools:
     def _effect(self) -> str | None:
         return next((entry["effect"] for entry in self._entries() if "effect" in entry), None)
 
-    def _stop_at_an_effect(self) -> None:
+    def _why_effects_end_it(self) -> str | None:
         if effect := self._effect():
-            raise Unforkable(
+            return (
                 f"since a fork acted outside the workspace ({effect}), and more would repeat that; "
                 "--allow-effects permits it"
             )
         entries = list(self._entries())
         blocked = [entry["blocked"] for entry in entries if "blocked" in entry]
-        if len(blocked) >= max(_MOST_UNCOUNTED, _MOST_BLOCKED_SHARE * len(entries)):
-            raise Unforkable(
-                f"since {len(blocked)} forks were kept from acting outside the workspace, and so have no "
-                f"verdict: {blocked[-1]}. --allow-effects lets every fork do that"
-            )
+        if len(blocked) < max(_MOST_UNCOUNTED, _MOST_BLOCKED_SHARE * len(entries)):
+            return None
+        return (
+            f"since {len(blocked)} forks were kept from acting outside the workspace, and so have no "
+            f"verdict: {blocked[-1]}. --allow-effects lets every fork do that"
+        )
 
     def _stop_if_hopeless(self) -> None:
         forked = [pool for pool in self._pools.values() if pool.step and not pool.is_edited]
