@@ -81,8 +81,15 @@ def test_a_systematic_failure_with_no_repair_is_found_after_ctrl_c_and_a_kill(pr
 
 
 def test_a_step_that_sometimes_goes_well_is_found_and_then_blamed(provider, session):
-    luck = itertools.cycle(["ann", "bob"])
-    provider.model = paying(lambda context: next(luck) if NOTE in context else "ann")
+    luck, is_blaming = itertools.cycle(["bob", "ann", "ann", "bob", "ann"]), threading.Event()
+
+    def choose(context):
+        """Its luck ends once `blame` removes the note, so that few forks confirm the fix."""
+        if NOTE not in context:
+            is_blaming.set()
+        return misled(context) if is_blaming.is_set() else next(luck)
+
+    provider.model = paying(choose)
     found = tm.diagnose(session, expect="ann", yes=True)
     assert (found.outcome, found.decisive_step) == ("cause", 1)
     assert [test.claim for test in found.proof.confirmations if test.holds] == ["step", "fix"]
