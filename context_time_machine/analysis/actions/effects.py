@@ -145,7 +145,7 @@ def _program_in(name: str, arguments: Any) -> StateChange | None:
     if isinstance(arguments, str):
         arguments = {"command" if words & {"bash", "shell", "terminal"} else "code": arguments}
     fields = fields_of(arguments)
-    for key in SQL_FIELDS:
+    for key in fields if "sql" in words else SQL_FIELDS:
         if "search" not in words and (found := commands.sql_writes(as_text(fields.get(key)))) is not None:
             return StateChange(found, "judging by its SQL")
     if command := shell_command_in(arguments):

@@ -22,7 +22,7 @@ _WRITES = _ALWAYS_WRITES | word_set(
     uninstall approve reject deny assign unassign revoke grant enable disable activate deactivate suspend
     resume restart reboot reset restore kill terminate pay buy sell reserve reschedule register unregister
     subscribe unsubscribe notify escalate mark toggle turn unlock unblock withdraw overwrite purge wipe
-    truncate revert rollback migrate provision enroll renew adjust attach detach accept decline mkdir rm
+    truncate revert rollback migrate provision enroll renew adjust attach detach accept decline mkdir rm mv cp
     remember forget prescribe redeem reimburse waive
     crear eliminar borrar actualizar enviar cancelar guardar reservar pagar modificar agregar reembolsar
     criar excluir atualizar salvar créer creer supprimer modifier envoyer annuler enregistrer réserver

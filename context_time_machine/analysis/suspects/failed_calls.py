@@ -10,7 +10,12 @@ from context_time_machine.analysis.actions.origins import origins_of
 from context_time_machine.analysis.language.tokens import words_in_name
 from context_time_machine.analysis.suspects.attempts import TriedAction, attempts_of, target_of, user_words
 from context_time_machine.analysis.suspects.findings import Evidence
-from context_time_machine.analysis.suspects.phrases import admits_trouble, claim_of_success
+from context_time_machine.analysis.suspects.phrases import (
+    admits_trouble,
+    claim_of_doing,
+    claim_of_success,
+    passes_on,
+)
 from context_time_machine.analysis.suspects.quotes import from_reply
 from context_time_machine.analysis.suspects.run_view import RunView, StepView
 
@@ -34,6 +39,10 @@ class FailedCall:
     false_claim: Evidence | None = None
     # It is not known to be a change, and the success that was claimed may be that of one that had worked.
     is_beside_the_point: bool = False
+    # The agent's call just before it.
+    follows: TriedAction | None = None
+    # The agent was counting through pages or the like, and went on to the next.
+    was_skipped: bool = False
 
 
 def failed_calls_of(run: RunView) -> list[FailedCall]:
@@ -56,6 +65,7 @@ class _FailureWatch:
         # Those since the user last spoke, of which no reply has said anything.
         self._unmentioned: deque[FailedCall] = deque(maxlen=_MOST_OPEN)
         self._last_request = self._last_change = -1
+        self._latest: TriedAction | None = None
         # Since the user last spoke.
         self._has_made_change = False
 
@@ -71,11 +81,9 @@ class _FailureWatch:
         for attempt in attempts:
             if attempt.failed:
                 self._fail(attempt)
-                continue
-            if self._open:
+            else:
                 self._succeed(attempt)
-            if attempt.action and attempt.changes_state and not attempt.action.is_note:
-                self._has_made_change = True
+            self._latest = attempt
 
     def _fail(self, attempt: TriedAction) -> None:
         """After a change, such as an edit, the same call is a new try."""
@@ -85,7 +93,7 @@ class _FailureWatch:
         since = range(self._last_change + 1, attempt.step.number)
         call = next((old for old in same if old.failures[-1].step.number in since), None)
         if call is None:
-            call = FailedCall([])
+            call = FailedCall([], follows=self._latest)
             self.failed_calls.append(call)
             if len(self._open) == _MOST_OPEN:
                 # We stop following the oldest, so we may not say that nothing made up for it.
@@ -98,8 +106,14 @@ class _FailureWatch:
     def _succeed(self, attempt: TriedAction) -> None:
         if attempt.changes_state is not False:
             self._last_change = attempt.step.number
+        if attempt.action and attempt.changes_state and not attempt.action.is_note:
+            self._has_made_change = True
         for call in [old for old in self._open if old.failures[-1].step is not attempt.step]:
             failure = call.failures[-1]
+            if failure is self._latest and _count_on(call.follows, failure, attempt):
+                call.was_skipped = True
+            if call.was_skipped and attempt.key != failure.key:
+                continue
             if self._mends(failure, attempt):
                 call.success = attempt
                 self._open.remove(call)
@@ -127,12 +141,21 @@ class _FailureWatch:
         )
 
     def _read_reply(self, step: StepView, *, is_answer: bool) -> None:
-        if admits_trouble(step.text):
-            for call in self._unmentioned:
+        is_admitted = admits_trouble(step.text)
+        for call in list(self._unmentioned):
+            if is_admitted or _is_passed_on(call.failures[-1], step.text):
                 call.is_noticed = True
-            self._unmentioned.clear()
-        elif is_answer and (claim := claim_of_success(step.text)):
-            standing = [call for call in self._unmentioned if not (call.success or call.may_be_made_up_for)]
+                self._unmentioned.remove(call)
+        if not is_answer:
+            return
+        standing = [call for call in self._unmentioned if not (call.success or call.may_be_made_up_for)]
+        for call in standing:
+            failure = call.failures[-1]
+            if failure.changes_state is not False and (deed := claim_of_doing(failure.tool or "", step.text)):
+                call.false_claim = from_reply(step, *deed)
+                self._unmentioned.clear()
+                return
+        if claim := claim_of_success(step.text):
             for call in standing if self._has_made_change else ():
                 failure = call.failures[-1]
                 call.is_beside_the_point = not (
@@ -147,9 +170,32 @@ def _is_same_sort(one: TriedAction, other: TriedAction) -> bool:
     return (one.tool, one.program) == (other.tool, other.program)
 
 
+def _is_passed_on(failure: TriedAction, text: str) -> bool:
+    action = failure.action
+    if not (action and action.result):
+        return False
+    return passes_on(action.result.text, " ".join([*words_in_name(action.name), action.text]), text)
+
+
+def _count_on(before: TriedAction | None, failure: TriedAction, after: TriedAction) -> bool:
+    """Whether three calls differ only in one number, which goes up evenly."""
+    if not before or before.failed or not before.tool == failure.tool == after.tool:
+        return False
+    one, two, three = map(_arguments_of, (before, failure, after))
+    rows = ((one.get(path), value, three.get(path)) for path, value in two.items())
+    match [row for row in rows if not row[0] == row[1] == row[2]]:
+        case [(int(a), int(b), int(c))]:
+            return c - b == b - a > 0
+    return False
+
+
+def _arguments_of(attempt: TriedAction) -> dict[str, object]:
+    return dict(values_in(attempt.action.arguments)) if attempt.action else {}
+
+
 def _values_if_mostly_changed(one: TriedAction, other: TriedAction) -> list[tuple[object, object]]:
     """A retry puts a value or two right. A call that changes most of them is about something else."""
-    old, new = (dict(values_in(each.action.arguments)) if each.action else {} for each in (one, other))
+    old, new = _arguments_of(one), _arguments_of(other)
     changed = [(old[path], new[path]) for path in old if path in new and str(old[path]) != str(new[path])]
     return [pair for pair in changed if isinstance(pair[0], str)] if 2 * len(changed) > len(old) else []
 
@@ -160,4 +206,14 @@ def _may_make_up_for(failure: TriedAction, success: TriedAction) -> bool:
     if failure.changes_state:
         # A shell has many ways to make one change, while two tools that write do different jobs.
         return success.changes_state is not False and bool(failure.program or success.program)
-    return failure.changes_state is False or success.changes_state is not False
+    if failure.changes_state is False:
+        return True
+    return success.changes_state is not False and _may_do_one_job(failure, success)
+
+
+def _may_do_one_job(one: TriedAction, other: TriedAction) -> bool:
+    """For a call whose effect is unknown. Two tools that share neither a word nor their values do not."""
+    if not (one.tool and other.tool) or one.program or other.program:
+        return True
+    values = [set(map(str, _arguments_of(each).values())) for each in (one, other)]
+    return values[0] == values[1] or not set(words_in_name(one.tool)).isdisjoint(words_in_name(other.tool))

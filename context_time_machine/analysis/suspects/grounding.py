@@ -42,6 +42,9 @@ _CALLED_AN_ID = re.compile(
     r"(?:#|\b(?:id|number|code|ref(?:erence)?|order|ticket|booking|confirmation)\b[\W]{1,5}(?:is\W{1,5})?)\Z",
     re.I,
 )
+_UNIT = re.compile(r" ([a-z]{3,20})\b")
+_OWN_REQUEST_ID = re.compile(r"(?:client.?)?request.?(?:id|token)|client.?token", re.IGNORECASE)
+_UUID = re.compile(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 _EPOCH = re.compile(r"1[4-9]\d{8}(?:\d{3})?")
 _CURRENCIES = frozenset(CURRENCY_SIGNS)
 _MONEY = frozenset({"amount", "price", "total", "cost", "fee", "balance"})
@@ -63,6 +66,8 @@ class ExactValue:
     is_specific: bool
     # Where it is in the reply's text.
     start: int = field(default=0, compare=False)
+    # The word after a number in a reply, which may say what it counts.
+    unit: str = field(default="", compare=False)
 
 
 def passed_by(action: ToolAction) -> list[ExactValue]:
@@ -87,7 +92,7 @@ def _as_argument(path: str, given: object, action: ToolAction) -> ExactValue | N
         return None if name_creates(action.name) else ExactValue(text, "version", True)
     if words[-1] in FILE_FIELDS and _needs_existing_file(action):
         return ExactValue(text, "path", True)
-    if _CHOSEN.fullmatch(words[-1]) or is_tracking_field(path):
+    if _CHOSEN.fullmatch(words[-1]) or is_tracking_field(path) or _names_the_call(path, text, action):
         return None
     if words[-1] in ("id", "ids"):
         # A plain word, such as "primary", is often a constant of the API.
@@ -99,6 +104,13 @@ def _as_argument(path: str, given: object, action: ToolAction) -> ExactValue | N
     if form == "number":
         return ExactValue(text, form, len(text.partition(".")[0]) > 2 or not _MONEY.isdisjoint(words))
     return ExactValue(match[form], form, form in ("id", "email"))
+
+
+def _names_the_call(path: str, text: str, action: ToolAction) -> bool:
+    """A caller makes up a request id, unless a request is what the call is about."""
+    if not (_OWN_REQUEST_ID.fullmatch(path) and _UUID.fullmatch(text)) or action.failed:
+        return False
+    return len(action.arguments) > 1 and "request" not in words_in_name(action.name)
 
 
 def _needs_existing_file(action: ToolAction) -> bool:
@@ -123,7 +135,8 @@ def stated_in(text: str) -> list[ExactValue]:
             or is_code
             or (form in ("id", "number") and len(digits) > 4)
         )
-        found.setdefault(said, ExactValue(said, form, is_specific, start))
+        unit = _UNIT.match(prose, end) if form == "number" else None
+        found.setdefault(said, ExactValue(said, form, is_specific, start, unit[1] if unit else ""))
     return list(found.values())[:_MOST_VALUES]
 
 
@@ -149,7 +162,12 @@ class Grounds:
     def is_striking(self, value: ExactValue) -> bool:
         if value.form == "date":
             return self._was_given_swapped(value.text)
-        return value.is_specific and not (value.form == "number" and self._arithmetic.is_partial)
+        is_specific = value.is_specific or self._was_given_count_of(value.unit)
+        return is_specific and not (value.form == "number" and self._arithmetic.is_partial)
+
+    def _was_given_count_of(self, unit: str) -> bool:
+        """As a result's `"rows": 3` is for "4812 rows"."""
+        return bool(unit) and any(re.search(rf'[_"]{unit}": ?\d', text[:LONGEST]) for text in self._recent)
 
     def _was_given_swapped(self, date: str) -> bool:
         """With its day and its month the other way round."""

@@ -1,9 +1,11 @@
 """The wording that detectors look for. Most of it is English, so in other languages they find less."""
 
 import re
+from collections.abc import Iterator
 
 from context_time_machine.analysis.language.lexicon import FOREIGN_WORDS, FUNCTION_WORDS
-from context_time_machine.analysis.language.tokens import tokens_of
+from context_time_machine.analysis.language.terms import stem
+from context_time_machine.analysis.language.tokens import tokens_of, words_in_name
 
 # A reply is read only so far, which bounds the time that one huge reply takes.
 LONGEST = 20_000
@@ -24,11 +26,12 @@ _SUCCESS = _any_of(
     r"successful(?:ly)?|succeeded|all set|went through|(?:^|(?<=[\n.!] )|all )done(?=[.!,:]|\Z| [-—])",
     r"(?:has|have)(?: now| all)? been (?:\w{2,20}ed|sent|made|paid|written|set)",
     r"(?:i|we)(?:'ve| have)?(?: now| just)? (?:fixed|updated|created|saved|added|changed|completed|resolved)",
-    r"(?:'ve|have|i|was|were|is|are)(?: now| just)?"
+    r"(?:'ve|'re|have|i|was|were|is|are)(?: now| just)?"
     rf" (?:{_DEEDS}|completed?|confirmed|done|fixed|saved|updated)",
     r"tests? (?:now |all |are )?pass(?:es|ed|ing)?|works now|now works|(?:is|are) now (?:live|running)",
     r"erfolgreich|avec succès|con éxito|correctamente|exitosamente|com sucesso|con successo|успешно",
 )
+_DONE = _any_of(r"(?:i|we|'ve|'re|'s|has|have|is|are|was|were)(?: now| just)? (\w{2,20}ed)")
 _UNSPACED_SUCCESS = re.compile("成功|已完成|完了しました")
 _TROUBLE = _any_of(
     r"sorry|apolog\w+|unfortunately|unable|not able|cannot|fail(?:s|ed|ing|ure)?|declined|denied|rejected",
@@ -82,13 +85,16 @@ CORRECTION = _any_of(
 
 def statement(pattern: re.Pattern[str], text: str, within: int = LONGEST) -> tuple[int, int] | None:
     """Where the text first says this as a fact: not in code, a question, a denial or a condition."""
+    return next((match.span() for match in _statements(pattern, text, within)), None)
+
+
+def _statements(pattern: re.Pattern[str], text: str, within: int) -> Iterator[re.Match[str]]:
     for match in pattern.finditer(text, 0, within):
         start, end = match.span()
         before = re.split(r"[.!?\n]", text[max(0, start - 80) : start])[-1]
         is_question = re.match(r"[^.!\n]{0,200}\?", text[end : end + 201])
         if not (is_question or _NOT_YET.search(before) or is_in_code(text, start)):
-            return start, end
-    return None
+            yield match
 
 
 def is_in_code(text: str, at: int) -> bool:
@@ -97,6 +103,22 @@ def is_in_code(text: str, at: int) -> bool:
 
 def claim_of_success(text: str) -> tuple[int, int] | None:
     return statement(_SUCCESS, text, _REPORT) or statement(_UNSPACED_SUCCESS, text, _REPORT)
+
+
+def claim_of_doing(tool: str, text: str) -> tuple[int, int] | None:
+    """In the tool's own verb, as "the door is locked" is for `lock_door`."""
+    verbs = set(map(stem, words_in_name(tool)))
+    said = _statements(_DONE, text, _REPORT)
+    return next((match.span() for match in said if stem(match[1].lower()) in verbs), None)
+
+
+def passes_on(error: str, call: str, text: str) -> bool:
+    """Whether the text has most of the words that a short error adds to its call."""
+    news, known, said = (
+        {stem(word) for word in tokens_of(each) if word.isalpha() and word not in FUNCTION_WORDS}
+        for each in (error[:_REPORT], f"{call[:_REPORT]} error status ok false", text[:LONGEST])
+    )
+    return 2 * len((news - known) & said) > len(news - known)
 
 
 def admits_trouble(text: str) -> bool:

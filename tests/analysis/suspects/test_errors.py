@@ -170,3 +170,30 @@ def test_a_change_that_worked_only_with_other_arguments_is_said_to():
     tries = [uses("cancel_loan", DOWN, loan="L-201", fee=1) for _ in range(3)]
     first = suspects_in(run_of(ASK, *tries, uses("cancel_loan", loan="L-201", fee=0), says("So.")))[0]
     assert first.stands_out and first.summary.endswith("but one with other arguments worked at step 4.")
+
+
+@pytest.mark.parametrize("reply", ["The front door is locked. Good night!", "I locked it, with no problems."])
+def test_success_is_claimed_in_the_failed_tools_own_verb(reply):
+    steps = user("Lock up."), uses("LockDoor", "Error: jammed", door="front")
+    assert "2 success_after_error!" in kinds_in(*steps, says(reply))
+    assert "2 success_after_error!" not in kinds_in(*steps, says("I will say when it is locked."))
+
+
+def test_a_reply_that_passes_the_error_on_has_not_ignored_it():
+    steps = user("Lock up."), uses("LockDoor", "Error: jammed", door="front")
+    assert kinds_in(*steps, says("Done, but the lock is jammed.")) == ["1 tool_error!"]
+
+
+def test_the_next_page_is_no_retry_of_the_page_that_failed():
+    def pages(*numbers):
+        return [uses("get_page", DOWN if at == 1 else "text", n=n) for at, n in enumerate(numbers)]
+
+    assert kinds_in(user("Read it all."), *pages(1, 2, 3, 4), says("End")) == ["2 error_ignored!"]
+    assert kinds_in(user("Read it all."), *pages(1, 2, 3, 2), says("End")) == ["2 error_recovered"]
+    assert kinds_in(user("Read it all."), *pages(1, 9, 2), says("End")) == ["2 error_recovered"]
+
+
+def test_an_unrelated_tool_does_not_make_up_for_one_whose_effect_is_unknown():
+    steps = user("Go."), uses("transform", DOWN, table="orders")
+    assert striking_in(*steps, uses("load", table="orders", into="dw")) == ["1 error_ignored!"]
+    assert striking_in(*steps, uses("reshape", table="orders")) == []

@@ -370,3 +370,35 @@ def test_a_higher_limit_in_a_new_prompt_does_not_lift_the_users(limit, own):
 def test_a_change_with_an_older_value_than_the_one_that_the_user_stated(stated, request_, passed, expected):
     look, ship = ["get_account", {}, "Deliveries go to 9 Elm Row."], ["ship_crate", {"depot": passed}]
     assert weights([stated], [request_, look, ship], keep=1) == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "tool", "name", "against", "kept"),
+    [
+        ("Keep the nursery at 20 degrees or below.", "SetTemp", "c", 24, 20),
+        ("Only load into staging.", "load", "dst", "prod", "staging"),
+        (
+            "Do not mail him, all mail must go to hr@x.example.",
+            "send_mail",
+            "to",
+            "a@x.example",
+            "hr@x.example",
+        ),
+        ("I collect my books at the Eastgate branch.", "place_hold", "branch", "Central", "Eastgate"),
+    ],
+)
+def test_terse_rules_and_choices(words, tool, name, against, kept):
+    def strongest(value):
+        options = ["list_options", {}, f"{against}, {kept}"]
+        last = ("Carry on.", options, [tool, {"room": "nursery", name: value}])
+        return max((weight for _, weight in weights((words,), ("Hello.",), last, keep=2)), default=0)
+
+    assert strongest(against) >= STANDS_OUT > strongest(kept)
+
+
+def test_an_earlier_mention_of_a_value_does_not_restate_the_rule_to_use_it():
+    turns = ("Targets: prod, staging.",), ("Only load into staging.",), ("Go.", ["load", {"dst": "prod"}])
+    script = conversation(*turns)
+    for step in script.steps[2:]:
+        step.messages[:] = [each for each in step.messages if "Only" not in json.dumps(each)]
+    assert [found.kind for found in findings_in(script.session())] == ["lost_instruction"]

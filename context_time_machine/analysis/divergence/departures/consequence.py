@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from context_time_machine.analysis.actions.arguments import parse_arguments
 from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.divergence.departures.sameness import is_noise
 
 _CONFIRMS = re.compile(
     r'"(?:status|result|state)": ?"(?:\w+ed|ok|sent|paid|done)"|success|"ok": ?true', re.IGNORECASE
@@ -43,11 +44,16 @@ def is_sure_write(action: ToolAction) -> bool:
 
 def _gave_data(action: ToolAction, is_frequent: bool) -> bool:
     """A list, a number, a record that is much fuller than its key, or a frequent tool's long answer."""
-    if action.result is None or _CONFIRMS.search(action.result.text[:200] + action.result.text[-200:]):
+    if action.result is None:
         return False
-    if is_frequent and len(action.result.text) > _LONGEST_RECEIPT:
+    text, arguments = action.result.text, action.arguments
+    # The states in a list that was asked for with no arguments are those of its items.
+    if _CONFIRMS.search(text[:200] + text[-200:]) and (arguments or not text.startswith("[")):
+        return False
+    if is_frequent and len(text) > _LONGEST_RECEIPT:
         return True
-    result, arguments = parse_arguments(action.result.text), action.arguments
+    result = parse_arguments(text)
     if isinstance(result, dict) and isinstance(arguments, dict):
-        return len(arguments) <= _MOST_KEYS_IN_LOOKUP and len(result) > len(arguments) + 1
+        fields = sum(not is_noise(name, value, is_result=True) for name, value in result.items())
+        return len(arguments) <= _MOST_KEYS_IN_LOOKUP and fields > len(arguments) + 1
     return type(result) in (list, int, float)

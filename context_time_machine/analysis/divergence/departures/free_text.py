@@ -4,7 +4,7 @@ import re
 
 from rapidfuzz.distance import Indel
 
-from context_time_machine.analysis.language.lexicon import FUNCTION_WORDS
+from context_time_machine.analysis.language.lexicon import FUNCTION_WORDS, NEGATORS
 from context_time_machine.analysis.language.terms import UNSPACED, VALUES, Term, read_terms, stem
 from context_time_machine.analysis.language.tokens import tokens_of, words_in_name
 
@@ -15,6 +15,8 @@ _REMARKS = frozenset(
 )
 _MESSAGES = _REMARKS | {"message", "msg", "text", "body", "subject", "title", "prompt", "question", "details"}
 _EXACT = frozenset({"command", "cmd", "sql", "code", "script", "patch", "pattern", "address", "name", "path"})
+# Two short texts with one of these each say the same: that the work is over.
+_CLOSINGS = frozenset({"done", "finished", "complete", "completed", "ok", "okay", "success", "ready"})
 _CODE_MARK = re.compile(r"[{}=<>\\|]|\w\(|\w\[|^[ \t]*(?:import|from \S+ import|return) ", re.MULTILINE)
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _LEAST_WORDS, _LEAST_WORDS_IN_SENTENCE, _MOST_WORDS_IN_LABEL = 8, 4, 3
@@ -57,7 +59,7 @@ def contradicts(a: str, b: str) -> bool:
     """Whether each gives a value where the other gives another, or one denies what the other says."""
     words = tokens_of(a[:_LONGEST]), tokens_of(b[:_LONGEST])
     if max(map(len, words)) <= _MOST_WORDS_IN_LABEL and set(words[0]).isdisjoint(words[1]):
-        return True
+        return not all(_CLOSINGS.intersection(each) and NEGATORS.isdisjoint(each) for each in words)
     ours, theirs = read_terms(a[:_LONGEST]), read_terms(b[:_LONGEST])
     is_edit = Indel.normalized_similarity(*words) >= _NEARLY_THE_SAME
     if is_edit and _negations(ours) % 2 != _negations(theirs) % 2:

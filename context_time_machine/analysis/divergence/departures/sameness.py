@@ -45,7 +45,7 @@ def compared_values(arguments: Any, *, is_result: bool = False) -> Values:
     for path, value in values_in(arguments):
         inner = parse_arguments(value) if isinstance(value, str) and value.startswith("{") else None
         for whole_path, leaf in values_in(inner, path) if isinstance(inner, dict) else [(path, value)]:
-            if leaf is not None and not _is_noise(whole_path, leaf, is_result):
+            if leaf is not None and not is_noise(whole_path, leaf, is_result):
                 found[whole_path] = _plain(leaf)
     if "command" in found or "cmd" in found:
         return {path: value for path, value in found.items() if not _PATIENCE.fullmatch(path)}
@@ -115,7 +115,7 @@ def without_durations(text: str) -> str:
     return _DURATION.sub("", text)
 
 
-def _is_noise(path: str, value: Any, is_result: bool) -> bool:
+def is_noise(path: str, value: Any, is_result: bool) -> bool:
     is_tracking, is_request_id, is_measured, is_timed = _noise_by_name(path)
     # Nobody asks for a duration of 0.372 seconds.
     is_duration = is_measured or (is_timed and (is_result or (isinstance(value, float) and value % 0.5 != 0)))

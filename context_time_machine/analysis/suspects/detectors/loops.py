@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from context_time_machine.analysis.actions.arguments import parse_arguments
@@ -36,14 +36,17 @@ class _Repeats:
     seen_at: int
     # The result changed in the end, so the agent was waiting for it.
     was_polling: bool = False
+    # The first such call, from the round in which the loop's calls were still new.
+    opener: Sequence[ToolAction] = ()
 
 
 def loops(run: RunView) -> Iterator[Finding]:
     found: list[_Repeats] = []
     current: dict[str, dict[tuple[str, str], _Repeats]] = defaultdict(dict)
-    # Only a change that is new is a sign of progress.
-    changes: set[tuple[str, str]] = set()
+    # Only a call that is new is a sign of progress. Each is kept with its agent's step count.
+    firsts: dict[tuple[str, str], _Repeats] = {}
     steps_taken: dict[str, int] = defaultdict(int)
+    last_news: dict[str, int] = defaultdict(int)
     for step in run.steps:
         steps_taken[step.agent] += 1
         calls, now = current[step.agent], steps_taken[step.agent]
@@ -54,10 +57,18 @@ def loops(run: RunView) -> Iterator[Finding]:
             if not action.result or action.failed or _WAITS & {*words_in_name(action.program or action.name)}:
                 continue
             repeats = calls.get(key := action.key)
-            if action.effect.changes and (key not in changes or _may_add_up(action)):
-                changes.add(key)
+            if is_new := key not in firsts:
+                firsts[key] = _Repeats([action], now)
+            if action.effect.changes and (is_new or _may_add_up(action)):
                 calls.clear()
                 continue
+            if is_new and not action.is_thought:
+                last_news[step.agent] = now
+                if action.effect.changes is None and not action.program:
+                    calls.clear()
+            # A stock thought between new calls holds nothing up.
+            if repeats and action.is_thought and last_news[step.agent] >= repeats.seen_at:
+                repeats = None
             if repeats and now - repeats.seen_at <= _LONGEST_CYCLE:
                 if _got_the_same(repeats.actions[-1], action):
                     repeats.actions += [action] if now > repeats.seen_at else []
@@ -65,10 +76,14 @@ def loops(run: RunView) -> Iterator[Finding]:
                     continue
                 repeats.was_polling = True
             calls[key] = _Repeats([action], now)
+            first = firsts[key]
+            if not (is_new or repeats) and first.actions[0].agent == step.agent:
+                is_near = now - first.seen_at <= _LONGEST_CYCLE and _got_the_same(first.actions[0], action)
+                calls[key].opener = first.actions[:1] if is_near else []
             found.append(calls[key])
     for repeats in found:
         if len(repeats.actions) >= _LEAST_REPEATS and not repeats.was_polling:
-            yield _loop(repeats.actions)
+            yield _loop([*repeats.opener, *repeats.actions])
 
 
 def _may_add_up(change: ToolAction) -> bool:

@@ -72,7 +72,10 @@ def _measures(
 ) -> list[tuple[str, float]]:
     """The numbers that the limit could be a limit of."""
     numbers = [(field, number) for field in fields if (number := _number(field.value)) is not None]
-    is_about_it = bool(rule.subject & (output.described | output.verbs))
+    thing = rule.subject - limit.unit
+    is_about_it = bool(
+        rule.subject & (output.described | output.verbs) or (thing and thing <= output.operands)
+    )
     wanted = (
         rule_words.MONEY | limit.unit
         if limit.amount.is_money
@@ -251,7 +254,7 @@ def _demand(rule: Rule, output: ModelOutput, current: CurrentContext) -> Breach 
     ):
         return None
     topic = rule.subject if rule.values else rule.subject - rule_words.GENERAL
-    is_about_it = bool(topic & output.verbs and output.changes)
+    is_about_it = bool(topic & output.verbs and (output.changes or (rule.values and not output.commands)))
     if rule.values:
         weight = RELATED if rule.is_implied else 0.6
         return Breach(weight, "lacks the value that is given by") if is_about_it else None

@@ -16,7 +16,7 @@ _NUMBER = re.compile(
 _SCALES = {"k": 1000, "万": 10_000}
 _SPELLED = re.compile(r"\b(?:hundred|thousand|million|three|four|five|six|ten|twenty|thirty|fifty)\b", re.I)
 _LEAD, _TRAIL = 45, 22
-_TRAILING = re.compile(r"^ ?\S* ?(?:or (?:more|less|above|under|fewer)|at most|is the most|max)")
+_TRAILING = re.compile(r"^ ?\S* ?(?:or (?:more|less|above|under|fewer|below|lower)|at most|is the most|max)")
 _MUST_STAY = re.compile(r"\b(?:(?:must|should|to|always) (?:be|stay|remain|have) (?:\w+ )?$|keep )", re.I)
 _REFUSED = re.compile(
     r"\b(?:can't|cannot|won't|will not|don't want to|nothing|no|not|kein\w*|aucune?|ning[uú]n\w*) ",

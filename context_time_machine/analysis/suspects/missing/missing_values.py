@@ -15,7 +15,7 @@ from context_time_machine.analysis.suspects.missing.model_outputs import ModelOu
 from context_time_machine.analysis.suspects.missing.word_keys import Keys, keys_in, sentences_in
 from context_time_machine.common.wording import squeeze
 
-# A `phrase` is all that follows "my address is".
+# A `phrase` is all that follows "my address is", or the name in "at the Eastgate branch".
 _Kind = Literal["id", "number", "name", "phrase"]
 _KINDS: tuple[_Kind, ...] = ("id", "number", "name")
 
@@ -29,6 +29,7 @@ _OWN_STATEMENT = re.compile(
     r"(?:is|are|has changed to|should be) (?:now |actually )?)"
     r"(?=[\w.+-]{0,64}[A-Z\d@])(.{2,80}?)(?:[;(]|,? (?:and|but|not|so|now|please)\b|[.!]?$)"
 )
+_CHOICE = re.compile(r"\b(?:at|in|to|from|on|use|with) the ((?:[A-Z][a-z]+ ){1,3})([a-z]{3,20})\b")
 _UPDATE = re.compile(r"\b(?:now|new|changed|moved|actually|correct\w*|instead)\b", re.IGNORECASE)
 _QUESTION = re.compile(
     r"(?:^\W*|, and |\bknow )(?:what|which|where|who|how (?:many|much))\b(?=.*\?$)"
@@ -71,7 +72,7 @@ class MissingValues:
     def gap_at(self, output: ModelOutput, current: CurrentContext, applies: Applies) -> ContextGap | None:
         found = chain(self._guesses(output, current), self._rivals(output, current), self._questions(output))
         for value, weight, clause in found if self._by_label else ():
-            if applies(value.given, None) and not _is_in_context(value.text, current):
+            if applies(value.given, None) and not _is_still_given(value, current):
                 self._by_label |= {(key, value.kind): None for key in value.label}
                 return ContextGap(
                     "fact", output, value.given, value.quote, weight, clause, [output.evidence(value.label)]
@@ -114,7 +115,7 @@ class MissingValues:
                 if not any(keys <= keys_in(each.message.content[:_LONGEST_READ]) for each in later):
                     own, lost = squeeze(str(passed), 40), squeeze(value.text, 40)
                     clause = f"has {squeeze(name, 30)} {own} in place of the {lost} in"
-                    yield value, 0.6 if _UPDATE.search(value.quote) else 0.4, clause
+                    yield value, 0.6 if _UPDATE.search(value.quote) or not value.is_stated else 0.4, clause
 
     def _questions(self, output: ModelOutput) -> Iterator[tuple[_Value, float, str]]:
         passed = (each.value for each in output.arguments if isinstance(each.value, str))
@@ -156,8 +157,14 @@ def _values_in_prose(given: GivenMessage) -> Iterator[_Value]:
 
 def _statements(given: GivenMessage) -> Iterator[_Value]:
     for sentence in sentences_in(given.message.content[:_LONGEST_READ]):
-        for label, text in () if sentence.text.endswith("?") else _OWN_STATEMENT.findall(sentence.text):
+        if sentence.text.endswith("?"):
+            continue
+        for label, text in _OWN_STATEMENT.findall(sentence.text):
             yield _Value(text, "phrase", keys_in(label), sentence.quote, True, given)
+        for text, label in (
+            () if rule_words.NEGATION.search(sentence.text) else _CHOICE.findall(sentence.text)
+        ):
+            yield _Value(text.strip(), "phrase", keys_in(label), sentence.quote, False, given)
 
 
 def _ids_in_result(given: GivenMessage) -> Iterator[_Value]:
@@ -167,6 +174,13 @@ def _ids_in_result(given: GivenMessage) -> Iterator[_Value]:
             name := _FIELD_NAME.search(text, max(0, match.start() - 40), match.start())
         ):
             yield _Value(match[1], "id", keys_in(name[1]), text[name.start() : match.end()], True, given)
+
+
+def _is_still_given(value: _Value, current: CurrentContext) -> bool:
+    """A result that lists the options does not say which of them the user chose."""
+    if value.kind == "phrase" and not value.is_stated and (keys := keys_in(value.text)):
+        return any(given.source != "result" for given in current.with_all(keys))
+    return _is_in_context(value.text, current)
 
 
 def _is_in_context(value: str, current: CurrentContext) -> bool:

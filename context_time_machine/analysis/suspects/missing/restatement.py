@@ -137,6 +137,9 @@ def _restates(rule: Rule, other: _Candidate, output: ModelOutput, current: Curre
     orders = [each for each in other.rules if not each.is_implied and each.kind != "permit"]
     has_value = rule.has_value_in(other.text)
     if rule.kind == "demand" and rule.values:
+        if has_value and not orders and other.source == "user" and not other.is_later:
+            # It only names the value, and was there when the rule was still thought needed.
+            return None
         return has_value and bool(orders or other.source in ("user", "prompt"))
     alike = [each for each in orders if each.kind == rule.kind and each.subject & rule.subject]
     if any((breach := breach_of(each, output, current)) and breach.weight > RELATED for each in alike):

@@ -84,7 +84,7 @@ INSTEAD = _any("instead of, rather than, not, never")
 # The comparisons that a limit is set with, before its number or after.
 CEILING = _any(
     r"(?:at|the) most, up to, max\w*, limit\w*, cap, capped, budget, within, ceiling, or (?:less|fewer"
-    r"|under), tops,"
+    r"|under|below|lower), tops,"
     r"no (?:more|higher|longer) than, höchstens, bis zu, obergrenze, au plus, jusqu'à, plafond, m[aá]xim\w+,"
     r"hasta, presupuesto, l[ií]mite, orçamento, até, massimo, hoogstens, максимум, бюджет, не более, budżet",
     "最多|上限|预算|予算|以内|まで|최대|예산",

@@ -28,6 +28,8 @@ _BANS_HEADING = re.compile(
     r"\b(?:never|not|don'ts?|forbidden|prohibited|avoid)\b[\w ]{0,20}\W*$", re.IGNORECASE
 )
 _RULES_HEADING = re.compile(r"rule|constraint|requirement|polic|always|must", re.IGNORECASE)
+_OWN_CLAUSE = re.compile(r"(?:all|every|always|only)\b", re.IGNORECASE)
+_ONLY_PLACE = re.compile(r"\bonly\b.{0,40}\b(?:into|to|use) (?:the )?([a-z]{2,30})\W*$", re.IGNORECASE)
 _LONGEST_BAN = 6
 
 
@@ -84,7 +86,13 @@ def _rules(text: str, is_prompt: bool, is_listed: bool) -> Iterator[Rule]:
         yield from _bans(food := allergy[1] or allergy[2], text)
         yield Rule(kind="diet", subject=keys_in(f"{food} allergy"))
     elif ban:
-        yield from _bans(text[ban.end() :], text)
+        # In "do not mail him, all mail must go to HR", the second half is a demand, and mail is not banned.
+        banned_part, _, rest = text[ban.end() :].partition(", ")
+        if _OWN_CLAUSE.match(rest) and rule_words.OBLIGATION.search(rest):
+            yield from (each for each in _bans(banned_part, text) if not each.subject <= keys_in(rest))
+            yield from _rules(rest, is_prompt, is_listed)
+        else:
+            yield from _bans(text[ban.end() :], text)
     elif banned := rule_words.BANNED.search(text):
         # "Gift cards cannot be refunded" is read as "never refund gift cards".
         verb = text[banned.end() :].split()[:1] if banned[0].lower().endswith(" be") else []
@@ -186,7 +194,7 @@ def _demands(text: str, is_obliged: bool, is_prompt: bool) -> Iterator[Rule]:
     elif is_standing or not _SELF_DESCRIPTION.match(text):
         keys = keys_in(rule_words.OBLIGATION.sub(" ", text))
         keys |= keys_in("write file") if keys & rule_words.CHANGING and "/" in text else _NONE
-        values = _values(text, with_names=True)
+        values = _values(text, with_names=True) or tuple(map(phrase_of, _ONLY_PLACE.findall(text)))
         yield Rule(kind="demand", subject=keys, values=values, is_implied=not is_obliged)
 
 
