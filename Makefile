@@ -10,7 +10,7 @@ SLOW_TESTS := cli docs/test_manual.py faults operations web \
 	analysis/fleet importers/storing/test_storing.py importers/test_streaming.py \
 	$(addprefix recorder/,attach frameworks test_crashes.py test_faults.py test_system_calls.py) \
 	$(addprefix recorder/workspace/,test_private_copy.py test_beyond_the_snapshots.py) records/test_growth.py \
-	$(addprefix replay/experiments/,test_blame.py test_spending.py test_verify.py) \
+	$(addprefix replay/experiments/,diagnose judge test_blame.py test_spending.py test_verify.py) \
 	$(addprefix replay/fork/,test_caps.py test_edits.py test_secrets_in_files.py test_system_calls.py) \
 	replay/containment replay/player/test_order.py
 

@@ -71,6 +71,7 @@ def _analysis(runs: _Runs) -> Iterator[Figure]:
         runs.record("b", steps, "--parts-at", steps * 9 // 10)
     commands = {
         "profile": ("profile", "a{}"),
+        "diagnose": ("diagnose", "a{}"),
         "fact": ("fact", "-s", "a{}", "-f", FACT, *_NO_MODEL),
         "diverge": ("diverge", "--session-a", "a{}", "--session-b", "b{}", *_NO_MODEL),
     }
