@@ -200,7 +200,7 @@ def run_for_real(case: Case) -> tuple[Result, int]:
             model.is_recording = False
             session, options = tm.load("last", dir=store), ProofOptions(check=Check(balances), dir=store)
             scheduler = Scheduler(replace(options, max_calls=options.calls_to_allow(session)), store)
-            search = ProofRun(scheduler, session, options, [], [], None)
+            search = ProofRun(scheduler, session, options, [], [], None, None)
             with scheduler.running(search.quote(), Callbacks(consent=True)):
                 proof = search.run([])
         finally:

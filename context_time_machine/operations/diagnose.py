@@ -8,6 +8,7 @@ from typing import Any, Self
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.suspects.against import against
 from context_time_machine.analysis.suspects.detection import detect
+from context_time_machine.analysis.suspects.expected_action import ExpectedAction
 from context_time_machine.analysis.suspects.findings import Finding, Suspect
 from context_time_machine.analysis.suspects.ranking import rank
 from context_time_machine.common.errors import BadInput, TimeMachineError
@@ -15,11 +16,10 @@ from context_time_machine.operations.diagnosis_advice import Adviser
 from context_time_machine.operations.good_runs import Source, Sources, as_recorded, open_good_runs
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Quote
 from context_time_machine.replay.experiments.diagnose.options import ProofOptions
-from context_time_machine.replay.experiments.diagnose.outcome import reply_of
 from context_time_machine.replay.experiments.diagnose.run import ProofRun
 from context_time_machine.replay.experiments.judge.reader import RunReader
 from context_time_machine.replay.experiments.next_commands import about_secret_headers
-from context_time_machine.replay.experiments.sampling.checks import KEYWORDS, Check
+from context_time_machine.replay.experiments.sampling.checks import KEYWORDS, Check, reply_of
 from context_time_machine.replay.experiments.sampling.scheduler import Scheduler
 from context_time_machine.replay.experiments.sampling.spending import about_spending, total_cost
 from context_time_machine.replay.metering.bills import spend_in
@@ -63,6 +63,7 @@ class _Work:
         request: DiagnoseRequest,
         session: Session,
         goods: Sequence[Session],
+        expected: ExpectedAction | None,
         findings: Sequence[Finding],
         suspects: Sequence[Suspect],
         confirm: Confirm | None,
@@ -87,7 +88,7 @@ class _Work:
                 cap = request.calls_to_allow(session) + (self.reader.quote().calls if self.reader else 0)
                 self.scheduler = Scheduler(replace(request, max_calls=cap), request.dir)
                 self.reader = reader_on(self.scheduler)
-            self.proof = ProofRun(self.scheduler, session, request, suspects, goods, confirm)
+            self.proof = ProofRun(self.scheduler, session, request, suspects, goods, expected, confirm)
         except BadInput as error:
             if not self.reader:
                 raise
@@ -133,19 +134,19 @@ def plan(request: DiagnoseRequest, confirm: Confirm | None = None) -> DiagnosePl
     if isinstance(request.record, Session) and request.record.limits.simulates:
         notes.append("The simulated limit is set aside: this is the run as it happened.")
     detection = detect(session)
-    findings, has_good_action = detection.findings, False
+    findings, expected = detection.findings, None
     if goods and session.turns:
         compared = against(session, goods)
-        findings, has_good_action = [*compared.findings, *findings], compared.expected is not None
+        findings, expected = [*compared.findings, *findings], compared.expected
         notes += compared.notes
     found = offline_diagnosis(session, goods, rank(session, findings), [*notes, *detection.notes])
 
     reads = bool(session.turns and request.check.judge)
-    proves = bool(session.turns and (request.check or (has_good_action and (request.prove or reads))))
+    proves = bool(session.turns and (request.check or (expected and (request.prove or reads))))
     work = refusal = None
     if reads or proves:
         try:
-            work = _Work(request, session, goods, findings, found.suspects, confirm, proves=proves)
+            work = _Work(request, session, goods, expected, findings, found.suspects, confirm, proves=proves)
             refusal = work.refusal
         except BadInput as error:
             refusal = error
@@ -155,7 +156,7 @@ def plan(request: DiagnoseRequest, confirm: Confirm | None = None) -> DiagnosePl
     if refusal:
         found = found.stopping(refusal, "No experiment could run" if work else "Nothing could be sent")
     adviser = Adviser(request, session, goods)
-    found = adviser.advised(found, could_prove=has_good_action and not proves)
+    found = adviser.advised(found, could_prove=expected is not None and not proves)
     quote = work.quote() if work else Quote(what="an offline diagnosis")
     return DiagnosePlan(quote, found, refusal, session, findings, adviser, work)
 

@@ -11,7 +11,6 @@ from context_time_machine.analysis.divergence.departures.matching import CallMat
 from context_time_machine.analysis.divergence.departures.sameness import compared_values
 from context_time_machine.analysis.divergence.departures.search import DepartureSearch
 from context_time_machine.analysis.divergence.departures.wording import call_in_words
-from context_time_machine.common.jsonio import Json
 
 _GoodCall = tuple[CallMatching, ToolAction]
 
@@ -39,10 +38,6 @@ class ExpectedAction:
         if any(call[0] == self._misused and not self._is_among(*call, self._allowed) for call in made):
             return False
         return not self._wanted or any(self._is_among(*call, self._wanted) for call in made)
-
-    def to_dict(self) -> Json:
-        names = ("step", "record", "good_step", "name", "arguments", "description")
-        return {name: getattr(self, name) for name in names}
 
     def _is_among(self, name: str, arguments: Any, good_calls: list[_GoodCall]) -> bool:
         values = compared_values(arguments)

@@ -17,7 +17,7 @@ from context_time_machine.providers.billing import terms_in
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Streams
 from context_time_machine.replay.experiments.sampling import failures
-from context_time_machine.replay.experiments.sampling.checks import Reply
+from context_time_machine.replay.experiments.sampling.checks import reply_of
 from context_time_machine.replay.experiments.sampling.failures import SampleFailure
 from context_time_machine.replay.experiments.sampling.scheduler import Scheduler, Subject
 from context_time_machine.replay.experiments.sampling.spending import (
@@ -169,7 +169,7 @@ def _failure_in(session: Session, live: list[Turn]) -> SampleFailure | None:
     """An error that the agent did not get past by asking the same again."""
     for at, turn in enumerate(live):
         end = session.index.contexts.final_call(turn.turn_number).end
-        reply = Reply.read(turn.api, as_dict(turn.response))
+        reply = reply_of(turn)
         # An agent may stop reading a stream, or cancel a call, on purpose.
         was_read = turn.status in ("complete", "partial") and not (end and end.closed_early)
         if not (turn.error or (was_read and failures.has_broken_off(reply, turn.parameters))):

@@ -16,7 +16,7 @@ from context_time_machine.replay.experiments.compare.fork_sampler import ForkSam
 from context_time_machine.replay.experiments.compare.last_replies import last_replies
 from context_time_machine.replay.experiments.judge.checker import Checker
 from context_time_machine.replay.experiments.sampling import failures
-from context_time_machine.replay.experiments.sampling.checks import Check, Reply
+from context_time_machine.replay.experiments.sampling.checks import Check, Reply, reply_of
 from context_time_machine.replay.experiments.sampling.failures import SampleFailure
 from context_time_machine.replay.experiments.sampling.scheduler import Scheduler
 from context_time_machine.replay.fork.draft import Draft
@@ -159,7 +159,7 @@ def final_replies(with_children: list[Session], step: int) -> dict[int, Reply]:
         return {}
     answered = [[turn for turn in live_turns(session) if not turn.error] for session in with_children]
     turns = sorted(chain(*answered), key=lambda turn: turn.timestamp)
-    replies = {turn: Reply.read(turn.api, as_dict(turn.response)) for turn in turns}
+    replies = {turn: reply_of(turn) for turn in turns}
     calls = [call for reply in replies.values() for call in reply.tool_calls]
     finals = {turn.turn_number: replies[turn] for turn in last_replies(fork, fork.turn(step), answered[0])}
     for number, reply in finals.items():

@@ -14,10 +14,10 @@ from context_time_machine.replay.experiments.diagnose.bisection import contrast_
 from context_time_machine.replay.experiments.diagnose.blaming import NO_COMMAND, Blamed, Blamer, repairs_of
 from context_time_machine.replay.experiments.diagnose.forks import ForkPools, JudgedFork, fresh_test
 from context_time_machine.replay.experiments.diagnose.options import ProofOptions
-from context_time_machine.replay.experiments.diagnose.outcome import answered, reply_of
+from context_time_machine.replay.experiments.diagnose.outcome import answered
 from context_time_machine.replay.experiments.diagnose.result import FreshTest, Proof
 from context_time_machine.replay.experiments.diagnose.step_checks import StepCheck
-from context_time_machine.replay.experiments.sampling.checks import Reply
+from context_time_machine.replay.experiments.sampling.checks import Reply, reply_of
 from context_time_machine.replay.experiments.sampling.statistics import p_phrase
 
 _MOST_REPAIRS, _MOST_SUSPECTS = 4, 2

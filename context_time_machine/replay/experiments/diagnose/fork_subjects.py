@@ -13,8 +13,9 @@ from context_time_machine.replay.containment.denials import BLOCKED_WHILE_LIVE
 from context_time_machine.replay.experiments.compare.fork_sampler import ForkSampler, children_of, failure_of
 from context_time_machine.replay.experiments.compare.verifying import describe_ending
 from context_time_machine.replay.experiments.diagnose.effects import outside_effects
-from context_time_machine.replay.experiments.diagnose.outcome import OutcomeScope, answered, reply_of
+from context_time_machine.replay.experiments.diagnose.outcome import OutcomeScope, answered
 from context_time_machine.replay.experiments.sampling import failures
+from context_time_machine.replay.experiments.sampling.checks import reply_of
 from context_time_machine.replay.experiments.sampling.failures import SampleFailure
 from context_time_machine.replay.experiments.sampling.scheduler import Scheduler, Subject
 from context_time_machine.replay.fork.draft import Draft

@@ -12,17 +12,12 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.common.wording import some_of
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.replay.experiments.changes import Culprit
 from context_time_machine.replay.experiments.compare.fork_sampler import children_of
 from context_time_machine.replay.experiments.compare.last_replies import depth_in_tools
-from context_time_machine.replay.experiments.sampling.checks import Reply, ToolCall
+from context_time_machine.replay.experiments.sampling.checks import Reply, ToolCall, reply_of
 from context_time_machine.replay.fork.result import live_turns
-
-
-def reply_of(turn: Turn) -> Reply:
-    return Reply.read(turn.api, as_dict(turn.response))
 
 
 def answered(turns: Sequence[Turn]) -> list[Turn]:
@@ -39,8 +34,6 @@ class OutcomeScope:
 
     @classmethod
     def of(cls, session: Session, agent: str | None) -> Self:
-        if agent is not None and agent not in (known := {turn.agent_name: 0 for turn in session.turns}):
-            raise BadInput(f"the record has no agent {agent!r}; it has {some_of(list(known), 8)}")
         scope = cls(session, agent)
         if scope.last_turn(session) is None:
             raise BadInput(f"record {session.session_id} has no reply of a model to experiment on")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.suspects.expected_action import ExpectedAction
 from context_time_machine.analysis.suspects.findings import Suspect
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
@@ -41,10 +42,11 @@ class ProofRun:
         options: ProofOptions,
         suspects: Sequence[Suspect],
         goods: Sequence[Session],
+        expected: ExpectedAction | None,
         confirm: Confirm | None,
     ) -> None:
         self._scheduler, self._session, self._options = scheduler, session, options
-        check, good_action = options.check, step_checks.from_good_runs(session, goods)
+        check, good_action = options.check, step_checks.from_good_runs(expected, goods)
         if not check and good_action is None:
             raise BadInput(
                 "there is no check on the outcome, and no action of a good run to take for one",

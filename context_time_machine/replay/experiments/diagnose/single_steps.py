@@ -13,11 +13,11 @@ from context_time_machine.replay.experiments.diagnose.outcome import (
     OutcomeScope,
     answered,
     outcome_reply,
-    reply_of,
 )
 from context_time_machine.replay.experiments.diagnose.result import Proof
 from context_time_machine.replay.experiments.diagnose.step_checks import StepCheck
 from context_time_machine.replay.experiments.judge.checker import Checker
+from context_time_machine.replay.experiments.sampling.checks import reply_of
 from context_time_machine.replay.experiments.sampling.scheduler import Halted
 from context_time_machine.replay.experiments.sampling.statistics import PassCount
 

@@ -8,11 +8,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from context_time_machine.analysis.session.session import Session
-from context_time_machine.analysis.suspects.against import against
+from context_time_machine.analysis.suspects.expected_action import ExpectedAction
 from context_time_machine.common import command_lines
 from context_time_machine.common.wording import some_of, squeeze
-from context_time_machine.replay.experiments.diagnose.outcome import OutcomeScope, reply_of
-from context_time_machine.replay.experiments.sampling.checks import Check, Reply
+from context_time_machine.replay.experiments.diagnose.outcome import OutcomeScope
+from context_time_machine.replay.experiments.sampling.checks import Check, Reply, reply_of
 
 _TOOL_FLAGS = {"--expect-tool", "--expect-not-tool"}
 # The share of the passing forks that must have done a thing for it to be asked of a reply.
@@ -37,8 +37,7 @@ class _Trait(NamedTuple):
     text: str
 
 
-def from_good_runs(session: Session, goods: Sequence[Session]) -> StepCheck | None:
-    expected = against(session, goods).expected if goods else None
+def from_good_runs(expected: ExpectedAction | None, goods: Sequence[Session]) -> StepCheck | None:
     if expected is None:
         return None
 

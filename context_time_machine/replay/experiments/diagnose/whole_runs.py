@@ -13,10 +13,9 @@ from context_time_machine.replay.experiments.diagnose.conclusions import Unforka
 from context_time_machine.replay.experiments.diagnose.fixes import Fixes
 from context_time_machine.replay.experiments.diagnose.forks import ForkPools, fresh_test
 from context_time_machine.replay.experiments.diagnose.options import ProofOptions
-from context_time_machine.replay.experiments.diagnose.outcome import reply_of
 from context_time_machine.replay.experiments.diagnose.result import Proof
 from context_time_machine.replay.experiments.diagnose.step_checks import StepCheck, repeats
-from context_time_machine.replay.experiments.sampling.checks import Reply
+from context_time_machine.replay.experiments.sampling.checks import Reply, reply_of
 from context_time_machine.replay.experiments.sampling.scheduler import Halted, interrupted_by_any_signal
 from context_time_machine.replay.experiments.sampling.statistics import USUALLY, PassCount, p_phrase
 

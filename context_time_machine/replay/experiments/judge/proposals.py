@@ -16,7 +16,7 @@ from context_time_machine.replay.experiments.judge.answers import own_objects
 from context_time_machine.replay.experiments.judge.options import JudgeOptions
 from context_time_machine.replay.experiments.judge.quotations import Quotations
 from context_time_machine.replay.experiments.judge.run_text import RunText
-from context_time_machine.replay.experiments.sampling.checks import Check, Reply
+from context_time_machine.replay.experiments.sampling.checks import Check, reply_of
 
 # None of these runs anything, as a function, a command or even a pattern would.
 _CHECK_KINDS = ("expect_tool", "expect_not_tool", "expect", "expect_not", "expect_that")
@@ -118,9 +118,7 @@ class Proposals:
         if not is_plain or (kind.endswith("tool") and text not in self._tool_names):
             return False
         turn = self._turns[step]
-        return kind == "expect_that" or not Check(**{kind: text}).passes(
-            Reply.read(turn.api, as_dict(turn.response))
-        )
+        return kind == "expect_that" or not Check(**{kind: text}).passes(reply_of(turn))
 
 
 def _with_a_step(found: Json) -> list[Json]:

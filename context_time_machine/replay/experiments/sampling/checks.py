@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from context_time_machine.analysis.language.escapes import Unescaped
+from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_code import import_function
@@ -15,6 +16,7 @@ from context_time_machine.common.user_files import user_key
 from context_time_machine.common.user_patterns import UserPattern
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.neutral import Part
+from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.values.decoder import describe_exception
 from context_time_machine.records.values.encoder import describe_error
@@ -66,6 +68,10 @@ class Reply(str):
         reply.tool_calls = calls
         reply.spoken = "\n".join(filter(None, [reply.text, *map(str, calls)]))
         return reply
+
+
+def reply_of(turn: Turn) -> Reply:
+    return Reply.read(turn.api, as_dict(turn.response))
 
 
 def _call(part: Part) -> ToolCall:

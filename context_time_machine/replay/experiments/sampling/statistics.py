@@ -22,11 +22,6 @@ class PassCount(NamedTuple):
         return self.passes / self.samples if self.samples else None
 
     @property
-    def smoothed(self) -> float:
-        """Never 0 or 1, so that no one sample rules anything out."""
-        return (self.passes + 1) / (self.samples + 2)
-
-    @property
     def interval(self) -> tuple[float, float] | None:
         """Wilson's, at 95%."""
         if not self.samples:

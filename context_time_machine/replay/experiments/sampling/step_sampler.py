@@ -17,13 +17,13 @@ from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.billing import Pass, counts_of
 from context_time_machine.providers.hosted import without_hosted_tools
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.providers.shapes import as_text
 from context_time_machine.providers.token_bounds import fallbacks_of
 from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.callbacks import Confirm, Quote
 from context_time_machine.replay.destination import without_login
 from context_time_machine.replay.experiments.judge.checker import Checker
-from context_time_machine.replay.experiments.sampling.checks import Check, Reply
+from context_time_machine.replay.experiments.sampling.checks import Check, reply_of
 from context_time_machine.replay.experiments.sampling.failures import Capped
 from context_time_machine.replay.experiments.sampling.sampled_request import (
     SampledRequest,
@@ -265,6 +265,6 @@ class StepSampler:
         if request.get("seed") is not None:
             yield "The request has a seed, so its samples may be copies of one; --set seed=null frees them."
         # This also finds a broken check while that is still free.
-        passes = turn.reply and not turn.error and check.passes(Reply.read(turn.api, as_dict(turn.response)))
+        passes = turn.reply and not turn.error and check.passes(reply_of(turn))
         if passes and not check.statements:
             yield f"The recorded reply of step {turn.turn_number} passes this check; is it the right one?"
