@@ -1,3 +1,4 @@
+import gc
 import random
 import time
 from uuid import UUID
@@ -259,6 +260,8 @@ def test_the_work_grows_with_the_steps_when_every_id_differs(amount):
             ids = map(uuid, range(start, start + count))
             pairs = ((did("create_order", {"id": id}, n=n), refund(id, paid)) for n, id in enumerate(ids))
             runs.append(run_of(*(step for pair in pairs for step in pair)))
+        # Or a collection of other tests' garbage could fall in the timed part.
+        gc.collect()
         started = time.process_time()
         assert [finding.step for finding in against(runs[0], runs[1:]).findings[:1]] == [2] * (amount != 40)
         return time.process_time() - started

@@ -1,5 +1,6 @@
 """Instructions and facts that left a context, or never reached an agent."""
 
+import gc
 import json
 import random
 import time
@@ -311,6 +312,8 @@ def test_the_work_grows_with_the_run_though_every_message_is_a_rule():
             for n in range(count)
         ]
         session = conversation(*turns).session()
+        # Or a collection of other tests' garbage could fall in the timed part.
+        gc.collect()
         started = time.process_time()
         context_findings(session)
         return time.process_time() - started

@@ -1,10 +1,13 @@
 """Removals that nobody asked for, values and claims from nowhere, and loops that are hard to see."""
 
+import gc
 import time
 
 import pytest
 
 from context_time_machine.analysis.suspects.detection import detect
+from context_time_machine.analysis.suspects.detectors.duplicated_history import duplicated_history
+from context_time_machine.analysis.suspects.run_view import RunView
 from tests.support.suspect_runs import findings_in, kinds_in, run_of, says, striking_in, user, uses
 
 ASK, END = user("Bring the shop up to date."), says("That is all.")
@@ -90,6 +93,11 @@ def test_a_run_in_another_language_gets_a_note():
 def test_one_doubled_message_in_a_long_circle_takes_linear_time():
     task = user("Count the stock on every shelf of the shop, and then count it all over again, please.")
     run = run_of(task, task, *([*says("Again?"), *user("Go on.")] for _ in range(3000)), END)
-    started = time.process_time()
     assert "duplicated_history" in {finding.kind for finding in detect(run).findings}
-    assert time.process_time() - started < 4
+    # The rest of the work takes far longer than this detector, and would drown it.
+    view = RunView(run)
+    assert len(view.steps) == 3001
+    gc.collect()
+    started = time.process_time()
+    assert list(duplicated_history(view))
+    assert time.process_time() - started < 0.6
